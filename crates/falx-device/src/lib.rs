@@ -1,0 +1,9 @@
+//! The library that falx's compiler links into kernels. Programs use the `falx` crate instead:
+//! nothing here is a stable interface.
+//!
+//! The compiler finds these functions by their paths, so each is `#[inline(never)]` and `pub`,
+//! which makes rustc emit it. `cargo falx` builds this crate optimized and without debug checks in
+//! every profile: the code that reports a panic must not itself be able to panic.
+
+pub mod classes;
+pub mod memory;

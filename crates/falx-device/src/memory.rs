@@ -1,0 +1,33 @@
+//! Intrinsics that tell the compiler what an accessor promises about its memory.
+//!
+//! Each returns its argument. An entry calls one for each accessor, outside its loop over
+//! work-items, and makes every view from the result.
+//!
+//! On a device with memory of its own, `start` is aligned to [`device_alignment`] of `element_size`.
+
+/// The alignment of any element in device memory, where buffers start on a 256-byte boundary.
+#[inline]
+pub const fn device_alignment(element_size: usize) -> usize {
+    1 << (element_size | 16).trailing_zeros()
+}
+
+/// Nothing writes this memory while the kernel runs.
+#[inline(never)]
+pub fn read_only(start: *mut u8, element_size: usize) -> *mut u8 {
+    let _ = element_size;
+    start
+}
+
+/// No other accessor of the launch overlaps this memory, and no two work-items share a byte of it.
+#[inline(never)]
+pub fn exclusive(start: *mut u8, element_size: usize) -> *mut u8 {
+    let _ = element_size;
+    start
+}
+
+/// Work-items may race on this memory, also through other accessors that are marked `shared`.
+#[inline(never)]
+pub fn shared(start: *mut u8, element_size: usize) -> *mut u8 {
+    let _ = element_size;
+    start
+}

@@ -1,0 +1,213 @@
+//! What the compiler made of each kernel, as stored in the executable.
+//!
+//! The stored form is [`VERSION`] as a little-endian `u64`, then a postcard list of kernel ids,
+//! each with its encoded [`Images`]. Those are decoded only when the kernel is first launched.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::VERSION;
+
+/// Why stored images cannot be read.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The tool and the library are of different releases.
+    #[error(
+        "the device code has format {0} but this falx reads format {VERSION}; \
+         install the cargo-falx of the same version as the falx library, and rebuild"
+    )]
+    Version(u64),
+    /// The bytes are not a catalog.
+    #[error("the device code is damaged ({0}); rebuild the program")]
+    Damaged(#[from] postcard::Error),
+}
+
+/// A place in the program's source.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Source {
+    /// The file, as rustc names it.
+    pub file: String,
+    /// The line, from 1.
+    pub line: u32,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+/// One function in a chain of calls.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Frame {
+    /// Its path.
+    pub function: String,
+    /// Where it calls the next.
+    pub source: Option<Source>,
+}
+
+/// Something that a kernel can reach and that only the host can run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Obstacle {
+    /// What it is, such as "the mutable static `app::COUNT`".
+    pub what: String,
+    /// What to do about it.
+    pub help: String,
+    /// The calls that lead there, from the kernel's closure on.
+    pub chain: Vec<Frame>,
+    /// Whether every way there is through a `dyn` method or a function pointer.
+    pub indirect: bool,
+}
+
+/// What an image asks of the launch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Needs {
+    /// It allocates.
+    pub heap: bool,
+    /// It prints.
+    pub output: bool,
+    /// It recurses, and so uses the launch's stack size.
+    pub recursion: bool,
+    /// A bound on the bytes of stack that it uses apart from recursion.
+    pub stack: usize,
+}
+
+/// Code for NVIDIA GPUs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ptx {
+    /// The assembly.
+    pub text: String,
+    /// What it asks of the launch.
+    pub needs: Needs,
+}
+
+/// The compiled entries of one kernel, in their order in the table of entries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostImage {
+    /// For `sim`: what a GPU would run, as baseline x86-64.
+    Sim,
+    /// For `cpu` with x86-64-v3.
+    V3,
+    /// For `cpu` with x86-64-v4. Absent when wider vectors would change nothing.
+    V4,
+}
+
+impl HostImage {
+    /// All of them, in order.
+    pub const ALL: [Self; 3] = [Self::Sim, Self::V3, Self::V4];
+}
+
+/// Everything about one kernel. Each target has its code, or the reason that it has none, as a
+/// clause such as "it captures a host address in `name`".
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Images {
+    /// The path of the closure.
+    pub name: String,
+    /// Where the closure is written.
+    pub source: Option<Source>,
+    /// Names the kernel's files in the compiler's cache.
+    pub cache_key: String,
+    /// What fails when a work-item reaches it, by the index in the failure record.
+    pub obstacles: Vec<Obstacle>,
+    /// For `cuda`.
+    pub ptx: Result<Ptx, String>,
+    /// For `sim`.
+    pub sim: Result<Needs, String>,
+    /// For `cpu`, which runs the closure itself if there is no image.
+    pub cpu: Result<Needs, String>,
+}
+
+/// The kernels of one executable.
+#[derive(Debug)]
+pub struct Catalog<'a> {
+    kernels: Vec<&'a [u8]>,
+    positions: HashMap<u128, usize>,
+}
+
+impl<'a> Catalog<'a> {
+    /// Encodes kernels, each under the `key` of its descriptor's id.
+    pub fn encode<'i>(
+        kernels: impl IntoIterator<Item = (u128, &'i Images)>,
+    ) -> Result<Vec<u8>, Error> {
+        let kernels: Vec<(u128, Vec<u8>)> = kernels
+            .into_iter()
+            .map(|(id, images)| Ok((id, postcard::to_allocvec(images)?)))
+            .collect::<Result<_, Error>>()?;
+        Ok(postcard::to_extend(
+            &kernels,
+            VERSION.to_le_bytes().to_vec(),
+        )?)
+    }
+
+    /// Reads the list of kernels.
+    pub fn decode(bytes: &'a [u8]) -> Result<Self, Error> {
+        let (version, rest) = bytes
+            .split_first_chunk()
+            .ok_or(postcard::Error::DeserializeUnexpectedEnd)?;
+        let version = u64::from_le_bytes(*version);
+        if version != VERSION {
+            return Err(Error::Version(version));
+        }
+        let list: Vec<(u128, &[u8])> = postcard::from_bytes(rest)?;
+        Ok(Self {
+            positions: list.iter().map(|&(id, _)| id).zip(0..).collect(),
+            kernels: list.into_iter().map(|(_, bytes)| bytes).collect(),
+        })
+    }
+
+    /// The kernel with this id, and its position in the catalog.
+    pub fn find(&self, id: u128) -> Result<Option<(usize, Images)>, Error> {
+        let Some(&position) = self.positions.get(&id) else {
+            return Ok(None);
+        };
+        Ok(Some((
+            position,
+            postcard::from_bytes(self.kernels[position])?,
+        )))
+    }
+
+    /// Every kernel, in order.
+    pub fn iter(&self) -> impl Iterator<Item = Result<Images, Error>> {
+        self.kernels
+            .iter()
+            .map(|bytes| Ok(postcard::from_bytes(bytes)?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn images(name: &str) -> Images {
+        Images {
+            name: name.into(),
+            source: None,
+            cache_key: String::new(),
+            obstacles: Vec::new(),
+            ptx: Err("a reason".into()),
+            sim: Ok(Needs::default()),
+            cpu: Ok(Needs::default()),
+        }
+    }
+
+    #[test]
+    fn kernels_are_found_by_id() {
+        let bytes = Catalog::encode([(7, &images("a")), (3, &images("b"))]).unwrap();
+        let catalog = Catalog::decode(&bytes).unwrap();
+        assert_eq!(catalog.find(3).unwrap(), Some((1, images("b"))));
+        assert_eq!(catalog.find(4).unwrap(), None);
+    }
+
+    #[test]
+    fn another_version_and_a_cut_catalog_are_refused() {
+        let mut bytes = Catalog::encode([(7, &images("a"))]).unwrap();
+        for len in 0..bytes.len() {
+            let cut = Catalog::decode(&bytes[..len]);
+            assert!(matches!(cut, Err(Error::Damaged(_))));
+        }
+        bytes[0] = 99;
+        assert!(matches!(Catalog::decode(&bytes), Err(Error::Version(99))));
+    }
+}

@@ -1,0 +1,162 @@
+//! Constants that mark kernels and classes in a program's bitcode.
+//!
+//! Each starts with a [`Tag`]. The compiler looks for tags among the program's constants and reads
+//! the other fields by their offsets.
+
+use std::any::TypeId;
+use std::mem::transmute;
+
+use crate::VERSION;
+use crate::launch::Entry;
+
+/// The first bytes of a descriptor. This layout is the same in every [`VERSION`].
+#[repr(C)]
+#[derive(Debug)]
+pub struct Tag {
+    /// Says which kind of descriptor follows.
+    pub magic: [u8; 16],
+    /// The [`VERSION`] that the program was built against.
+    pub version: u64,
+}
+
+impl Tag {
+    const fn new(magic: [u8; 16]) -> Self {
+        Self {
+            magic,
+            version: VERSION,
+        }
+    }
+}
+
+/// A type's identity as a number: the same on the host, in a kernel and in the compiler.
+#[inline]
+pub fn key(id: TypeId) -> u128 {
+    // SAFETY: a `TypeId` is a 128-bit hash, with no padding.
+    unsafe { transmute(id) }
+}
+
+/// How freely the compiler may rewrite a kernel's floating-point arithmetic.
+#[repr(u64)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FloatMode {
+    /// Rust's rules.
+    Strict,
+    /// A multiplication and an addition may round once.
+    Contract,
+    /// Contraction, reassociation, and approximate division, roots and functions.
+    Fast,
+}
+
+/// One kernel: a closure type, with its range, its accessors and its compile-time options.
+#[repr(C)]
+#[derive(Debug)]
+pub struct Kernel {
+    /// Holds [`Kernel::MAGIC`].
+    pub tag: Tag,
+    /// Names the kernel's images in the catalog, through [`key`].
+    pub id: TypeId,
+    /// Runs work-items on the host. Images are compiled from this function.
+    pub entry: Entry,
+    /// Never called. Its symbol names the closure, and its debug type lists what that captures.
+    pub closure: fn(),
+    /// The size of the value that `entry` takes as its arguments.
+    pub arguments_size: usize,
+    /// The alignment of that value.
+    pub arguments_align: usize,
+    /// The dimensions of the range, or 0 for a single task.
+    pub dimensions: usize,
+    /// How floating-point arithmetic is compiled.
+    pub float_mode: FloatMode,
+}
+
+impl Kernel {
+    /// Marks a [`Kernel`].
+    pub const MAGIC: [u8; 16] = *b"\xfa\x17falx.kernel\0\0\0";
+
+    /// Describes the closure `F`. `Id` is a type that differs whenever any other argument does.
+    pub const fn new<Id: 'static, F, Arguments>(
+        entry: Entry,
+        dimensions: usize,
+        float_mode: FloatMode,
+    ) -> Self {
+        Self {
+            tag: Tag::new(Self::MAGIC),
+            id: TypeId::of::<Id>(),
+            entry,
+            closure: closure::<F>,
+            arguments_size: size_of::<Arguments>(),
+            arguments_align: align_of::<Arguments>(),
+            dimensions,
+            float_mode,
+        }
+    }
+}
+
+fn closure<F>() {}
+
+/// A trait whose objects a kernel calls. Mentioning it gives the kernel all its [`Class`]es.
+#[repr(C)]
+#[derive(Debug)]
+pub struct Base {
+    /// Holds [`Base::MAGIC`].
+    pub tag: Tag,
+    /// The `dyn Trait` type.
+    pub id: TypeId,
+}
+
+impl Base {
+    /// Marks a [`Base`].
+    pub const MAGIC: [u8; 16] = *b"\xfa\x17falx.base\0\0\0\0\0";
+
+    /// Describes the trait object type `D`.
+    pub const fn of<D: ?Sized + 'static>() -> Self {
+        Self {
+            tag: Tag::new(Self::MAGIC),
+            id: TypeId::of::<D>(),
+        }
+    }
+}
+
+/// One type as an implementation of one trait.
+#[repr(C)]
+#[derive(Debug)]
+pub struct Class {
+    /// Holds [`Class::MAGIC`].
+    pub tag: Tag,
+    /// The pair of type and trait. Objects hold [`Class::short_id`] of its [`key`].
+    pub id: TypeId,
+    /// The trait's [`Base::id`].
+    pub base: TypeId,
+    /// The vtable that rustc made for the pair.
+    pub vtable: *const (),
+}
+
+// SAFETY: a vtable is immutable and lives as long as the program.
+unsafe impl Sync for Class {}
+
+impl Class {
+    /// Marks a [`Class`].
+    pub const MAGIC: [u8; 16] = *b"\xfa\x17falx.class\0\0\0\0";
+
+    /// Describes `T` as a `D`.
+    pub const fn new<T: 'static, D: ?Sized + 'static>(vtable: *const ()) -> Self {
+        Self {
+            tag: Tag::new(Self::MAGIC),
+            id: TypeId::of::<(T, *const D)>(),
+            base: TypeId::of::<D>(),
+            vtable,
+        }
+    }
+
+    /// What an object of `T` as a `D` holds in place of a vtable's address.
+    #[inline]
+    pub fn id_of<T: 'static, D: ?Sized + 'static>() -> u64 {
+        Self::short_id(key(TypeId::of::<(T, *const D)>()))
+    }
+
+    /// The part of a class's [`key`] that objects hold.
+    #[inline]
+    pub const fn short_id(key: u128) -> u64 {
+        key as u64
+    }
+}

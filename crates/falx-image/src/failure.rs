@@ -1,0 +1,100 @@
+//! The record that a failing work-item leaves.
+
+use crate::message;
+
+/// Why a work-item stopped.
+#[repr(u32)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// It panicked.
+    Panic = 1,
+    /// It reached code that cannot run on a device. `detail` indexes the kernel's obstacles.
+    Obstacle,
+    /// It recursed past the launch's stack size.
+    StackOverflow,
+    /// The heap had no room for `detail` bytes.
+    HeapExhausted,
+    /// It called an object, function pointer or vtable whose id, `detail`, names nothing callable.
+    UnknownCallee,
+}
+
+/// Room for a file name and a message. Longer ones are cut.
+pub const TEXT_SIZE: usize = 976;
+
+/// The record, as the device writes it. Any bytes are a valid value.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Failure {
+    /// A [`Cause`], or zero when cleared. The runtime need clear nothing else.
+    pub cause: u32,
+    /// The line of a panic.
+    pub line: u32,
+    /// The column of a panic.
+    pub column: u32,
+    /// How many bytes at the start of `text` name the file.
+    pub file_len: u32,
+    /// The row-major index of the work-item.
+    pub item: u64,
+    /// See [`Cause`].
+    pub detail: u64,
+    /// How many bytes of `text` were wanted, which may be more than it has.
+    pub text_len: u64,
+    /// The file, then a [`message`].
+    pub text: [u8; TEXT_SIZE],
+}
+
+/// A [`Failure`], decoded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    /// Why the work-item stopped.
+    pub cause: Cause,
+    /// Its row-major index.
+    pub item: u64,
+    /// See [`Cause`].
+    pub detail: u64,
+    /// The file of a panic.
+    pub file: String,
+    /// The line of a panic.
+    pub line: u32,
+    /// The column of a panic.
+    pub column: u32,
+    /// The message of a panic.
+    pub message: String,
+}
+
+impl Failure {
+    /// A record of no failure.
+    pub const CLEAR: Self = Self {
+        cause: 0,
+        line: 0,
+        column: 0,
+        file_len: 0,
+        item: 0,
+        detail: 0,
+        text_len: 0,
+        text: [0; TEXT_SIZE],
+    };
+
+    /// What the record says, or `None` if it is clear.
+    pub fn report(&self) -> Option<Report> {
+        use Cause::{HeapExhausted, Obstacle, Panic, StackOverflow, UnknownCallee};
+        let cause = [Panic, Obstacle, StackOverflow, HeapExhausted, UnknownCallee]
+            .into_iter()
+            .find(|&cause| cause as u32 == self.cause)?;
+        let text = &self.text[..TEXT_SIZE.min(self.text_len as usize)];
+        let (file, encoded) = text.split_at(text.len().min(self.file_len as usize));
+        let mut message = message::render(encoded);
+        if self.text_len > TEXT_SIZE as u64 {
+            message.push_str(" [message cut]");
+        }
+        Some(Report {
+            cause,
+            item: self.item,
+            detail: self.detail,
+            file: String::from_utf8_lossy(file).into_owned(),
+            line: self.line,
+            column: self.column,
+            message,
+        })
+    }
+}

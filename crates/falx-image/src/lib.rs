@@ -1,0 +1,20 @@
+//! The contract between falx's compiler and its runtime. Programs use the `falx` crate instead:
+//! nothing here is a stable interface.
+//!
+//! - [`descriptor`]: constants that the runtime leaves in a program for the compiler to find.
+//! - [`catalog`]: what the compiler made of each kernel, as stored in the executable.
+//! - [`sections`]: where in the executable those are.
+//! - [`launch`]: what a running kernel is given.
+//! - [`failure`], [`output`] and [`message`]: what it gives back.
+
+pub mod catalog;
+pub mod descriptor;
+pub mod failure;
+pub mod launch;
+pub mod message;
+pub mod output;
+pub mod sections;
+
+/// The version of this contract. The tool and the library must agree on it exactly, so any change
+/// to a layout, an encoding or an intrinsic after a release raises it.
+pub const VERSION: u64 = 1;
