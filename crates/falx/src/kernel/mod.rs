@@ -1,0 +1,3 @@
+//! What runs inside a kernel.
+
+pub mod object;
