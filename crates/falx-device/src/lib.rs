@@ -5,5 +5,9 @@
 //! which makes rustc emit it. `cargo falx` builds this crate optimized and without debug checks in
 //! every profile: the code that reports a panic must not itself be able to panic.
 
+pub mod approx;
 pub mod classes;
+pub mod math;
 pub mod memory;
+#[cfg(target_arch = "x86_64")]
+pub mod x86;
