@@ -1,0 +1,120 @@
+//! Starts Cargo with falx in place of rustc and rustdoc.
+
+use std::env;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{self, Command, ExitCode, ExitStatus, Stdio};
+
+use anyhow::{Context, Result};
+use fs_err as fs;
+use serde::Deserialize;
+
+use crate::arguments::Arguments;
+use crate::session::{self, Role, Session};
+use crate::{store, wrapper};
+
+/// The part of `cargo metadata` that says where Cargo builds.
+#[derive(Deserialize)]
+struct Directories {
+    target_directory: PathBuf,
+    build_directory: PathBuf,
+}
+
+/// `cargo NAME ARGUMENTS`, with device code compiled in.
+pub fn command(name: &str, mut arguments: Arguments) -> Result<Command> {
+    let mut command = cargo(name);
+    if arguments.has("--help") || arguments.has("-h") {
+        command.args(arguments.as_slice());
+        return Ok(command);
+    }
+    for target in arguments.values("--target")? {
+        session::check_target(&target.to_string_lossy())?;
+    }
+
+    // Cargo does not count a wrapper among a crate's inputs: in a shared directory it would take
+    // crates without bitcode for fresh.
+    let plain = directories(&mut arguments)?;
+    let target = subdirectory(&plain.target_directory)?;
+    let build = subdirectory(&plain.build_directory)?;
+    command.arg("--target-dir").arg(&target);
+    if build != target {
+        // A JSON string is a TOML string too.
+        let setting = format!("build.build-dir={}", serde_json::to_string(&build)?);
+        arguments.set_last("--config", setting);
+    }
+    command.args(arguments.as_slice());
+
+    let session = Session::new(build, arguments.is_verbose());
+    session.export(&mut command)?;
+    let tool = fs::metadata(env::current_exe()?)?;
+    let tool = session::digest((tool.len(), tool.modified()?));
+    command
+        // This displaces a compiler cache, which would restore a crate without its bitcode.
+        .env("RUSTC_WRAPPER", session.stand_in(Role::Rustc, "wrapper")?)
+        .env("RUSTDOC", session.stand_in(Role::Rustdoc, "wrapper")?)
+        .env(wrapper::TOOL_VARIABLE, tool)
+        .env(wrapper::FORMAT_VARIABLE, store::FORMAT)
+        .env_remove(session::IN_BUILD_SCRIPT);
+    Ok(command)
+}
+
+/// Becomes `command`, so that signals and the exit status need no passing on.
+pub fn replace_process(command: &mut Command) -> Result<ExitCode> {
+    Err(command.exec()).with_context(|| cannot_run(command))
+}
+
+/// Runs `command`, and returns its standard output. If it fails, this process ends as it did: it
+/// has already said why.
+pub fn output(command: &mut Command) -> Result<String> {
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| cannot_run(command))?;
+    if !output.status.success() {
+        process::exit(exit_code(output.status).into());
+    }
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// The status as a shell reports it.
+pub fn exit_code(status: ExitStatus) -> u8 {
+    let signal = status.signal().map(|signal| 128 + signal);
+    status.code().or(signal).unwrap_or(1) as u8
+}
+
+pub fn cannot_run(command: &Command) -> String {
+    format!("cannot run `{}`", command.get_program().display())
+}
+
+fn cargo(name: &str) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.arg(name);
+    command
+}
+
+/// Where plain Cargo would build. Takes `--target-dir` out of the arguments.
+fn directories(arguments: &mut Arguments) -> Result<Directories> {
+    let mut metadata = cargo("metadata");
+    metadata.args(["--format-version=1", "--no-deps", "--quiet"]);
+    for option in ["--manifest-path", "--config"] {
+        for value in arguments.values(option)? {
+            metadata.arg(option).arg(value);
+        }
+    }
+    if let Some(directory) = arguments.take_value("--target-dir")? {
+        metadata.env("CARGO_TARGET_DIR", directory);
+    }
+    serde_json::from_str(&output(&mut metadata)?).context("cannot read `cargo metadata`")
+}
+
+/// Creates falx's part of one of Cargo's directories.
+fn subdirectory(parent: &Path) -> Result<PathBuf> {
+    let directory = parent.join("falx");
+    // Cargo marks its directories as caches only when it creates them itself.
+    for folder in [parent, &directory] {
+        if !folder.exists() {
+            fs::create_dir_all(folder)?;
+            let signature = "Signature: 8a477f597d28d172789f06886806bc55\n";
+            fs::write(folder.join("CACHEDIR.TAG"), signature)?;
+        }
+    }
+    Ok(fs::canonicalize(directory)?)
+}

@@ -1,0 +1,155 @@
+//! Calls the compiler, and tells the user what it said.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+pub use falx_compiler::Crate;
+use falx_compiler::Program;
+use fs_err as fs;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::session::Session;
+use crate::store::{self, Entry};
+use crate::{cache, cargo};
+
+/// How compiling one program's kernels went. Messages are rendered in rustc's style.
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    Compiled {
+        objects: Vec<PathBuf>,
+        warnings: Vec<String>,
+        compiled: usize,
+        reused: usize,
+    },
+    Failed(String),
+}
+
+/// The toolchain of `rustc`, whose LLVM and standard library the compiler uses.
+pub fn sysroot(mut rustc: Command) -> Result<PathBuf> {
+    Ok(cargo::output(rustc.arg("--print=sysroot"))?
+        .trim_end()
+        .into())
+}
+
+/// The bitcode of these crates and of all that they depend on.
+pub fn crates(roots: Vec<Entry>) -> Result<Vec<Crate>> {
+    let crates = store::with_dependencies(roots)?.into_iter();
+    crates
+        .map(|(entry, record)| {
+            Ok(Crate {
+                name: record.name,
+                units: entry.units()?,
+                uses_falx: record.uses_falx,
+            })
+        })
+        .collect()
+}
+
+pub fn compile(session: &Session, sysroot: PathBuf, crates: Vec<Crate>) -> Result<Report> {
+    let program = Program {
+        sysroot,
+        crates,
+        cache: session.cache(),
+    };
+    fs::create_dir_all(&program.cache)?;
+    let output = match falx_compiler::compile(&program) {
+        Ok(output) => output,
+        Err(error) => return Ok(Report::Failed(error.to_string())),
+    };
+    cache::prune(&program.cache)?;
+    Ok(Report::Compiled {
+        objects: output.objects,
+        warnings: output.warnings,
+        compiled: output.compiled,
+        reused: output.reused,
+    })
+}
+
+impl Report {
+    /// Leaves the report for the wrapper.
+    pub fn save(&self, entry: &Entry) -> Result<()> {
+        Ok(fs::write(
+            entry.path("report.json"),
+            serde_json::to_vec(self)?,
+        )?)
+    }
+
+    /// The report that the linker shim left.
+    pub fn load(entry: &Entry) -> Result<Self> {
+        Ok(serde_json::from_slice(&fs::read(
+            entry.path("report.json"),
+        )?)?)
+    }
+
+    /// Shows the report of the crate `name`, and returns its objects unless it failed.
+    pub fn show(self, session: &Session, name: &str) -> Result<Option<Vec<PathBuf>>> {
+        match self {
+            Self::Compiled {
+                objects,
+                warnings,
+                compiled,
+                reused,
+            } => {
+                for warning in warnings {
+                    diagnose("warning", &warning);
+                }
+                session.log(&format!(
+                    "     Kernels {name}: {compiled} compiled, {reused} reused"
+                ))?;
+                Ok(Some(objects))
+            }
+            Self::Failed(error) => {
+                diagnose("error", &error);
+                Ok(None)
+            }
+        }
+    }
+}
+
+/// Speaks to Cargo as rustc does. Cargo then counts the message, shows it in the user's
+/// `--message-format`, and repeats it while the crate stays fresh.
+fn diagnose(level: &str, text: &str) {
+    let text = text.strip_prefix(&format!("{level}: ")).unwrap_or(text);
+    let diagnostic = json!({
+        "$message_type": "diagnostic",
+        "level": level,
+        "message": text.lines().next().unwrap_or_default(),
+        "rendered": format!("{level}: {}\n\n", text.trim_end()),
+        "code": null,
+        "spans": [],
+        "children": [],
+    });
+    eprintln!("{diagnostic}");
+}
+
+// The compiler is not called yet. To call it, delete this module and depend on `falx-compiler`.
+#[allow(dead_code)]
+pub mod falx_compiler {
+    use std::path::PathBuf;
+
+    pub struct Program {
+        pub sysroot: PathBuf,
+        pub crates: Vec<Crate>,
+        pub cache: PathBuf,
+    }
+
+    pub struct Crate {
+        pub name: String,
+        pub units: Vec<PathBuf>,
+        pub uses_falx: bool,
+    }
+
+    #[derive(Default)]
+    pub struct Output {
+        pub objects: Vec<PathBuf>,
+        pub warnings: Vec<String>,
+        pub compiled: usize,
+        pub reused: usize,
+    }
+
+    pub fn compile(_: &Program) -> Result<Output, std::convert::Infallible> {
+        Ok(Output::default())
+    }
+}
