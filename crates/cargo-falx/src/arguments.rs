@@ -47,8 +47,14 @@ impl Arguments {
         self.0.splice(index..index, [name.into(), value.into()]);
     }
 
-    pub fn has(&self, flag: &str) -> bool {
-        self.options().any(|arg| arg == flag)
+    /// Removes a flag, and returns whether it was there.
+    pub fn take_flag(&mut self, flag: &str) -> bool {
+        let index = self.options().position(|arg| arg == flag);
+        index.map(|index| self.0.remove(index)).is_some()
+    }
+
+    pub fn asks_for_help(&self) -> bool {
+        self.options().any(|arg| arg == "--help" || arg == "-h")
     }
 
     /// Whether there is a `-v`, `-vv` or `--verbose`.

@@ -21,12 +21,8 @@ struct Directories {
 }
 
 /// `cargo NAME ARGUMENTS`, with device code compiled in.
-pub fn command(name: &str, mut arguments: Arguments) -> Result<Command> {
+pub fn command(name: &str, mut arguments: Arguments) -> Result<(Command, Session)> {
     let mut command = cargo(name);
-    if arguments.has("--help") || arguments.has("-h") {
-        command.args(arguments.as_slice());
-        return Ok(command);
-    }
     for target in arguments.values("--target")? {
         session::check_target(&target.to_string_lossy())?;
     }
@@ -55,7 +51,16 @@ pub fn command(name: &str, mut arguments: Arguments) -> Result<Command> {
         .env(wrapper::TOOL_VARIABLE, tool)
         .env(wrapper::FORMAT_VARIABLE, store::FORMAT)
         .env_remove(session::IN_BUILD_SCRIPT);
-    Ok(command)
+    Ok((command, session))
+}
+
+/// Runs `cargo NAME ARGUMENTS`, with device code compiled in.
+pub fn run(name: &str, arguments: Arguments) -> Result<ExitCode> {
+    if arguments.asks_for_help() {
+        // This needs no package.
+        return replace_process(cargo(name).args(arguments.as_slice()));
+    }
+    replace_process(&mut command(name, arguments)?.0)
 }
 
 /// Becomes `command`, so that signals and the exit status need no passing on.

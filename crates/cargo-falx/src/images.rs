@@ -149,6 +149,10 @@ pub mod falx_compiler {
         pub reused: usize,
     }
 
+    pub fn ir(_: &std::path::Path, _: &std::path::Path, _: &str) -> std::io::Result<String> {
+        Err(std::io::ErrorKind::NotFound.into())
+    }
+
     pub fn compile(_: &Program) -> Result<Output, std::convert::Infallible> {
         Ok(Output::default())
     }

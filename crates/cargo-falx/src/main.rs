@@ -13,6 +13,7 @@ mod arguments;
 mod cache;
 mod cargo;
 mod images;
+mod inspect;
 mod invocation;
 mod linker;
 mod rustdoc;
@@ -23,6 +24,7 @@ mod wrapper;
 
 use std::env;
 use std::ffi::OsString;
+use std::io;
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -43,7 +45,10 @@ fn main() -> ExitCode {
         None => subcommand(args),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        // A reader such as `head` has seen enough.
+        if error.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe) {
+            eprintln!("error: {error:#}");
+        }
         ExitCode::FAILURE
     })
 }
@@ -57,8 +62,10 @@ fn subcommand(args: impl Iterator<Item = OsString>) -> Result<ExitCode> {
     match &*name.to_string_lossy() {
         "help" | "--help" | "-h" => print!("{HELP}"),
         "--version" | "-V" => println!("cargo-falx {}", env!("CARGO_PKG_VERSION")),
+        "devices" | "inspect" if arguments.asks_for_help() => print!("{HELP}"),
+        "inspect" => inspect::run(arguments)?,
         name @ ("build" | "b" | "run" | "r" | "test" | "t" | "bench" | "rustc" | "clean") => {
-            return cargo::replace_process(&mut cargo::command(name, arguments)?);
+            return cargo::run(name, arguments);
         }
         name => bail!("`cargo falx` has no command `{name}`; `cargo falx help` lists them"),
     }

@@ -18,6 +18,11 @@ use serde::{Deserialize, Serialize};
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 
 const VARIABLE: &str = "FALX_SESSION";
+/// A variable that Cargo sets for build scripts alone.
+pub const IN_BUILD_SCRIPT: &str = "CARGO_CFG_TARGET_ARCH";
+
+const CACHE: &str = "cache";
+const TOOLS: &str = ".tools";
 
 /// Refuses a target that falx cannot compile kernels from.
 pub fn check_target(target: &str) -> Result<()> {
@@ -106,13 +111,13 @@ impl Session {
 
     /// The compiler's cache.
     pub fn cache(&self) -> PathBuf {
-        self.root.join("cache")
+        self.root.join(CACHE)
     }
 
     /// A path that ends in `name` and runs this executable in `role`.
     pub fn stand_in(&self, role: Role, name: impl AsRef<OsStr>) -> Result<PathBuf> {
         let executable = env::current_exe()?;
-        let tools = self.root.join(".tools").join(digest(&executable));
+        let tools = self.root.join(TOOLS).join(digest(&executable));
         let folder = tools.join(role.folder());
         fs::create_dir_all(&folder)?;
         let link = folder.join(name.as_ref());
@@ -133,8 +138,13 @@ impl Session {
     }
 }
 
-/// A variable that Cargo sets for build scripts alone.
-pub const IN_BUILD_SCRIPT: &str = "CARGO_CFG_TARGET_ARCH";
+/// The compiler's cache in the build directory that holds `file`, if one does.
+pub fn cache_above(file: &Path) -> Option<PathBuf> {
+    let root = file
+        .ancestors()
+        .find(|folder| folder.join(TOOLS).is_dir())?;
+    Some(root.join(CACHE))
+}
 
 /// A short name for `value`.
 pub fn digest(value: impl Hash) -> String {

@@ -136,11 +136,12 @@ impl Entry {
 pub fn with_dependencies(mut pending: Vec<Entry>) -> Result<BTreeMap<Entry, Record>> {
     let mut found = BTreeMap::new();
     while let Some(entry) = pending.pop() {
-        if !found.contains_key(&entry) {
-            let record = entry.record()?;
-            pending.extend_from_slice(&record.dependencies);
-            found.insert(entry, record);
+        if found.contains_key(&entry) {
+            continue;
         }
+        let record = entry.record()?;
+        pending.extend_from_slice(&record.dependencies);
+        found.insert(entry, record);
     }
     Ok(found)
 }

@@ -1,0 +1,152 @@
+//! `cargo falx inspect`: shows what the compiler made of a program's kernels.
+
+mod programs;
+mod summary;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use falx_image::catalog::Images;
+use fs_err as fs;
+
+use self::programs::Program;
+use self::summary::{Summary, Title};
+use crate::arguments::Arguments;
+use crate::{images, session};
+
+enum View {
+    Summary,
+    Ir,
+    Ptx,
+    PtxFiles(PathBuf),
+}
+
+pub fn run(mut arguments: Arguments) -> Result<()> {
+    let view = view(&mut arguments)?;
+    let filter = arguments.take_value("--kernel")?;
+    let filter = filter.as_ref().map(|filter| filter.to_string_lossy());
+
+    let mut programs = programs::select(arguments)?;
+    if let Some(filter) = &filter {
+        for program in &mut programs {
+            program.kernels.retain(|kernel| matches(kernel, filter));
+        }
+    }
+    programs.retain(|program| !program.kernels.is_empty());
+    match filter {
+        _ if !programs.is_empty() => {}
+        Some(filter) => bail!("no kernel matches `{filter}`; leave out `--kernel` to list them"),
+        None => bail!(
+            "found no kernels; they are compiled into executables and C libraries, \
+             so choose one, with `--example NAME` or `--tests` for instance"
+        ),
+    }
+
+    let mut out = io::stdout().lock();
+    programs
+        .iter()
+        .try_for_each(|program| show(program, &view, &mut out))
+}
+
+fn view(arguments: &mut Arguments) -> Result<View> {
+    let mut views = Vec::new();
+    views.extend(arguments.take_flag("--ir").then_some(View::Ir));
+    views.extend(arguments.take_flag("--ptx").then_some(View::Ptx));
+    let folder = arguments.take_value("--write-ptx")?;
+    views.extend(folder.map(|folder| View::PtxFiles(folder.into())));
+    ensure!(
+        views.len() < 2,
+        "give only one of `--ir`, `--ptx` and `--write-ptx`"
+    );
+    Ok(views.pop().unwrap_or(View::Summary))
+}
+
+/// Whether `filter` is part of the kernel's name, or the end of its `FILE` or `FILE:LINE`.
+fn matches(kernel: &Images, filter: &str) -> bool {
+    let is_at = |place: &str| Path::new(place).ends_with(filter);
+    kernel.name.contains(filter)
+        || (kernel.source.iter()).any(|source| is_at(&source.file) || is_at(&source.to_string()))
+}
+
+fn show(program: &Program, view: &View, out: &mut impl Write) -> Result<()> {
+    let Program { path, kernels, .. } = program;
+    match view {
+        View::Summary => {
+            writeln!(out, "{}\n", path.display())?;
+            for kernel in kernels {
+                writeln!(out, "{}", Summary(kernel))?;
+            }
+        }
+        View::Ir => {
+            let cache = program.cache.as_ref().context(
+                "IR is kept in the target directory and not in the executable; \
+                 run `cargo falx inspect --ir` in the program's package",
+            )?;
+            let rustc = std::env::var_os("RUSTC").unwrap_or_else(|| "rustc".into());
+            let sysroot = images::sysroot(Command::new(rustc))?;
+            for kernel in kernels {
+                let ir = images::falx_compiler::ir(&sysroot, cache, &kernel.cache_key)
+                    .with_context(|| format!("cannot show the IR of {}", Title(kernel)))?;
+                writeln!(out, "; {}\n{ir}", Title(kernel))?;
+            }
+        }
+        View::Ptx => {
+            for (kernel, ptx) in with_ptx(kernels) {
+                writeln!(out, "// {}\n{ptx}", Title(kernel))?;
+            }
+        }
+        View::PtxFiles(folder) => {
+            fs::create_dir_all(folder)?;
+            for (kernel, ptx) in with_ptx(kernels) {
+                let file = folder.join(file_name(kernel, ptx));
+                fs::write(&file, ptx)?;
+                writeln!(out, "{}", file.display())?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The kernels that have PTX. Warns of the others.
+fn with_ptx(kernels: &[Images]) -> impl Iterator<Item = (&Images, &str)> {
+    kernels.iter().filter_map(|kernel| match &kernel.ptx {
+        Ok(ptx) => Some((kernel, ptx.text.as_str())),
+        Err(reason) => {
+            eprintln!("warning: {} has no PTX: {reason}", Title(kernel));
+            None
+        }
+    })
+}
+
+/// One line of a generic function can be many kernels, so the name has a digest too.
+fn file_name(kernel: &Images, ptx: &str) -> String {
+    let place = kernel.source.as_ref().map_or("kernel".into(), |source| {
+        let file = Path::new(&source.file).file_stem().unwrap_or_default();
+        format!("{}-{}", file.display(), source.line)
+    });
+    format!("{place}-{}.ptx", session::digest(ptx))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_filter_is_a_name_a_file_or_a_line() {
+        let kernel = summary::tests::kernel();
+        for filter in [
+            "main",
+            "app::main",
+            "main.rs",
+            "src/main.rs:12",
+            "main.rs:12",
+        ] {
+            assert!(matches(&kernel, filter), "{filter}");
+        }
+        for filter in ["other", "ain.rs", "main.rs:1", "main.rs:2"] {
+            assert!(!matches(&kernel, filter), "{filter}");
+        }
+    }
+}

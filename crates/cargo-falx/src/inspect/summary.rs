@@ -1,0 +1,131 @@
+//! Describes a kernel in a few lines.
+
+use std::fmt::{self, Display, Formatter};
+
+use falx_image::catalog::{Images, Needs, Obstacle, Source};
+
+/// A kernel's name and place.
+pub struct Title<'a>(pub &'a Images);
+
+impl Display for Title<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.0.name, at(self.0.source.as_ref()))
+    }
+}
+
+/// Its title, a line for each target, and its obstacles.
+pub struct Summary<'a>(pub &'a Images);
+
+impl Display for Summary<'_> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Self(kernel) = self;
+        writeln!(f, "{}", Title(kernel))?;
+        match &kernel.ptx {
+            Ok(ptx) => writeln!(
+                f,
+                "  cuda  {} bytes of PTX, {}",
+                ptx.text.len(),
+                list(ptx.needs)
+            ),
+            Err(reason) => writeln!(f, "  cuda  no code: {reason}"),
+        }?;
+        match &kernel.cpu {
+            Ok(needs) => writeln!(f, "  cpu   compiled, {}", list(*needs)),
+            Err(reason) => writeln!(f, "  cpu   runs as a closure: {reason}"),
+        }?;
+        match &kernel.sim {
+            Ok(needs) => writeln!(f, "  sim   compiled, {}", list(*needs)),
+            Err(reason) => writeln!(f, "  sim   no code: {reason}"),
+        }?;
+        kernel
+            .obstacles
+            .iter()
+            .try_for_each(|obstacle| describe(obstacle, f))
+    }
+}
+
+fn describe(obstacle: &Obstacle, f: &mut Formatter<'_>) -> fmt::Result {
+    let way = if obstacle.indirect {
+        ", through an indirect call"
+    } else {
+        ""
+    };
+    writeln!(f, "  can reach {}{way}", obstacle.what)?;
+    for frame in &obstacle.chain {
+        writeln!(f, "    in {}{}", frame.function, at(frame.source.as_ref()))?;
+    }
+    writeln!(f, "    help: {}", obstacle.help)
+}
+
+fn at(source: Option<&Source>) -> String {
+    source.map_or_else(String::new, |source| format!(" at {source}"))
+}
+
+fn list(needs: Needs) -> String {
+    let mut text = format!("{} bytes of stack", needs.stack);
+    for (needed, word) in [
+        (needs.recursion, ", recurses"),
+        (needs.heap, ", allocates"),
+        (needs.output, ", prints"),
+    ] {
+        if needed {
+            text += word;
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+pub mod tests {
+    use falx_image::catalog::{Frame, Ptx};
+
+    use super::*;
+
+    pub fn kernel() -> Images {
+        let source = |line| {
+            Some(Source {
+                file: "src/main.rs".into(),
+                line,
+            })
+        };
+        let needs = Needs {
+            heap: true,
+            stack: 48,
+            ..Needs::default()
+        };
+        Images {
+            name: "app::main::{closure#0}".into(),
+            source: source(12),
+            cache_key: String::new(),
+            obstacles: vec![Obstacle {
+                what: "the C function `open`".into(),
+                help: "do this on the host".into(),
+                chain: vec![Frame {
+                    function: "app::log".into(),
+                    source: source(3),
+                }],
+                indirect: true,
+            }],
+            ptx: Ok(Ptx {
+                text: "ret;".into(),
+                needs,
+            }),
+            sim: Ok(needs),
+            cpu: Err("it reaches the host".into()),
+        }
+    }
+
+    #[test]
+    fn a_summary_has_every_target_and_obstacle() {
+        let expected = "\
+app::main::{closure#0} at src/main.rs:12
+  cuda  4 bytes of PTX, 48 bytes of stack, allocates
+  cpu   runs as a closure: it reaches the host
+  sim   compiled, 48 bytes of stack, allocates
+  can reach the C function `open`, through an indirect call
+    in app::log at src/main.rs:3
+    help: do this on the host
+";
+        assert_eq!(Summary(&kernel()).to_string(), expected);
+    }
+}
