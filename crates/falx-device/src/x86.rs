@@ -183,6 +183,25 @@ instructions! {
     };
 }
 
+/// Defines steps of multi-word arithmetic. Rust's own ABI returns the pair as the intrinsic does.
+macro_rules! with_carry {
+    ($($name:ident: $word:ident::$step:ident,)+) => {$(
+        #[doc = concat!("The intrinsic `", stringify!($name), "`.")]
+        #[inline(never)]
+        pub fn $name(carry: u8, a: $word, b: $word) -> (u8, $word) {
+            let (result, carry) = a.$step(b, carry != 0);
+            (carry.into(), result)
+        }
+    )+};
+}
+
+with_carry! {
+    addcarry_32: u32::carrying_add,
+    addcarry_64: u64::carrying_add,
+    subborrow_32: u32::borrowing_sub,
+    subborrow_64: u64::borrowing_sub,
+}
+
 /// The hint in `spin_loop`, which a device does not need.
 #[inline(never)]
 pub extern "C" fn sse2_pause() {}

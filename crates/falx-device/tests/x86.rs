@@ -136,3 +136,19 @@ fn estimates_are_exact_for_powers_of_four() {
     assert_eq!(singles(sse_rcp_ss(x)), [0.25, 16.0, 0.25, 0.0]);
     assert_eq!(singles(sse_rsqrt_ss(x)), [0.5, 16.0, 0.25, 0.0]);
 }
+
+#[test]
+fn carries_are_the_processors() {
+    macro_rules! same_carry {
+        ($($ours:ident = $real:ident,)+) => {$(
+            for (carry, a, b) in [(0, 1, 2), (1, !0, 0), (7, 5, 5), (0, !0, !0), (1, !0, !0)] {
+                let mut result = 0;
+                assert_eq!($ours(carry, a, b), ($real(carry, a, b, &mut result), result));
+            }
+        )+};
+    }
+    same_carry! {
+        addcarry_32 = _addcarry_u32, addcarry_64 = _addcarry_u64,
+        subborrow_32 = _subborrow_u32, subborrow_64 = _subborrow_u64,
+    }
+}
