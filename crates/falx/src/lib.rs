@@ -1,8 +1,50 @@
 //! SYCL's programming model for stable Rust.
+//!
+//! A kernel is an ordinary closure. It names the [`Buffer`]s that it reads and writes, and a
+//! [`Queue`] orders kernels and moves data from that alone.
+//!
+//! ```
+//! use falx::{Buffer, Queue};
+//!
+//! let q = Queue::new()?;
+//! let x = Buffer::from_vec(vec![1.0f32, 2.0, 3.0]);
+//! let y = Buffer::from_vec(vec![10.0f32; 3]);
+//! let a = 2.0;
+//! q.parallel_for(3, (x.read(), y.write()), move |i, (x, y)| *y += a * x[i])?;
+//! assert_eq!(y.to_vec()?, [12.0, 14.0, 16.0]);
+//! # Ok::<(), falx::Error>(())
+//! ```
+//!
+//! Built with plain `cargo`, kernels run on the CPU. Built with `cargo falx`, the same program also
+//! runs on GPUs. The variable `FALX_DEVICE` picks the [`Device`].
 
+mod api;
+mod backend;
 mod device_copy;
+mod error;
+mod graph;
 mod kernel;
+mod runtime;
+#[cfg(test)]
+mod sabotage;
 
+pub use api::accessor::{self, Accessors};
+pub use api::buffer::Buffer;
+pub use api::device::{Device, Simulator};
+pub use api::discovery::{Absence, Discovery, discover};
+pub use api::event::{Event, Timing};
+pub use api::host::{HostRead, HostWrite};
+pub use api::options;
+pub use api::queue::{Queue, QueueBuilder};
+pub use api::range::{Bounds, Range, Shape, SingleTask};
+pub use api::recording::Recording;
+pub use api::submission::Submission;
+pub use api::usm;
+pub use backend::{Aspect, DeviceKind, Limits};
+pub use bytemuck::{self, Pod, Zeroable};
 pub use device_copy::DeviceCopy;
+pub use error::{Error, ErrorKind, Result};
 pub use falx_macros::{DeviceCopy, polymorphic};
 pub use kernel::object::{Object, Polymorphic};
+pub use kernel::scatter::ScatterView;
+pub use kernel::shaped::{View, ViewMut};

@@ -1,3 +1,13 @@
 //! What runs inside a kernel.
+//!
+//! The compiler turns this code into device code, so it touches nothing of the host. It also has no
+//! checks beyond those that a program asks for, in any profile: hence the wrapping arithmetic, and
+//! `transmute` where dereferencing a pointer would be checked.
 
+pub(crate) mod entry;
 pub mod object;
+pub(crate) mod raw;
+pub(crate) mod scatter;
+pub(crate) mod shaped;
+pub(crate) mod slices;
+pub(crate) mod usm;

@@ -1,0 +1,119 @@
+//! Collects one command's requirements, and refuses those that would be unsound.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::Result;
+use crate::api::window::Window;
+use crate::backend::{Backend, Block};
+use crate::error::error;
+use crate::graph::{Area, Mode};
+use crate::kernel::raw::Raw;
+use crate::runtime::{Storage, Use};
+
+/// Which other accessors of the same command may cover the same bytes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sharing {
+    Readers,
+    Scatterers,
+    Nobody,
+}
+
+/// What accessors are bound to.
+pub struct Binder<'a> {
+    /// The device, or `None` for a host task.
+    backend: Option<&'a Arc<dyn Backend>>,
+    /// The launch's size, which is empty for a command that runs once.
+    pub(crate) range: &'a [usize],
+    uses: SmallVec<[Use; 1]>,
+    sharing: SmallVec<[Sharing; 16]>,
+    /// The indices of the uses that write. Only those can conflict, so many readers cost little.
+    writers: SmallVec<[usize; 4]>,
+}
+
+impl<'a> Binder<'a> {
+    pub(crate) fn new(backend: Option<&'a Arc<dyn Backend>>, range: &'a [usize]) -> Self {
+        Self {
+            backend,
+            range,
+            uses: SmallVec::new(),
+            sharing: SmallVec::new(),
+            writers: SmallVec::new(),
+        }
+    }
+
+    /// Requires a window, and returns the kernel's argument for it.
+    pub(crate) fn window<const D: usize>(
+        &mut self,
+        window: Window<D>,
+        mode: Mode,
+        sharing: Sharing,
+    ) -> Result<Raw<D>> {
+        let block = window.storage.locate(self.backend, &window.area)?;
+        let raw = window.raw(&block);
+        self.add(window.storage, window.area, mode, sharing)?;
+        Ok(raw)
+    }
+
+    /// Requires a window, and returns where it is.
+    pub(crate) fn block<const D: usize>(
+        &mut self,
+        window: &Window<D>,
+        mode: Mode,
+    ) -> Result<Block> {
+        let sharing = if mode.writes() {
+            Sharing::Nobody
+        } else {
+            Sharing::Readers
+        };
+        self.add(Arc::clone(&window.storage), window.area, mode, sharing)?;
+        window.storage.locate(self.backend, &window.area)
+    }
+
+    fn add(
+        &mut self,
+        storage: Arc<Storage>,
+        area: Area,
+        mode: Mode,
+        sharing: Sharing,
+    ) -> Result<()> {
+        let check = |index: usize| {
+            let other = &self.uses[index];
+            let shared = other.area.intersection(&area);
+            if !Arc::ptr_eq(&other.storage, &storage)
+                || shared.is_empty()
+                || (sharing == self.sharing[index] && sharing != Sharing::Nobody)
+            {
+                return Ok(());
+            }
+            Err(error!(
+                OverlappingAccess,
+                "its accessors {} and {} overlap in {} bytes of buffer {}, which is allowed only \
+                 if both read or both scatter. Use `write()` alone, which also reads, or a second \
+                 buffer",
+                index + 1,
+                self.uses.len() + 1,
+                shared.bytes(),
+                storage.id
+            ))
+        };
+        if mode.writes() {
+            (0..self.uses.len()).try_for_each(check)?;
+            self.writers.push(self.uses.len());
+        } else {
+            self.writers.iter().copied().try_for_each(check)?;
+        }
+        self.sharing.push(sharing);
+        self.uses.push(Use {
+            storage,
+            area,
+            mode,
+        });
+        Ok(())
+    }
+
+    pub(crate) fn finish(self) -> SmallVec<[Use; 1]> {
+        self.uses
+    }
+}

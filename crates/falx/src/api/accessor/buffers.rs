@@ -1,0 +1,245 @@
+//! The accessors of one buffer.
+
+use std::marker::PhantomData;
+use std::ptr::slice_from_raw_parts_mut;
+
+use bytemuck::Pod;
+use falx_device::memory;
+
+use super::binder::Sharing;
+use super::{Accessors, Binder, sealed};
+use crate::api::window::{Axes, Window};
+use crate::error::error;
+use crate::graph::Mode;
+use crate::kernel::entry::Position;
+use crate::kernel::raw::{Raw, exclusive, slice};
+use crate::{Bounds, Buffer, DeviceCopy, Range, Result, ScatterView, SingleTask, View, ViewMut};
+
+/// What every accessor holds. A bad range is kept as an error until submission.
+#[derive(Clone, Debug)]
+pub(super) struct Access<const D: usize> {
+    pub window: Result<Window<D>>,
+    mode: Mode,
+}
+
+macro_rules! accessor {
+    ($(#[$doc:meta])* $name:ident, $mode:ident $(, $extra:ident)?) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug)]
+        #[must_use = "an accessor does nothing until it is given to a command"]
+        pub struct $name<T, const D: usize = 1> {
+            pub(super) access: Access<D>,
+            $($extra: usize,)?
+            elements: PhantomData<T>,
+        }
+
+        impl<T, const D: usize> sealed::Sealed for $name<T, D> {}
+
+        impl<T, const D: usize> $name<T, D> {
+            pub(crate) fn new(buffer: &Buffer<T, D>) -> Self {
+                Self {
+                    access: Access {
+                        window: Ok(buffer.window.clone()),
+                        mode: Mode::$mode,
+                    },
+                    $($extra: 1,)?
+                    elements: PhantomData,
+                }
+            }
+
+            /// Narrows the accessor, so that only these elements are ordered and copied. The
+            /// kernel's index zero is the first of them. Submission refuses a range that is not
+            /// within the buffer.
+            pub fn range(mut self, bounds: impl Bounds<D>) -> Self {
+                self.access.window = self.access.window.and_then(|window| window.narrow(bounds));
+                self
+            }
+        }
+    };
+}
+
+accessor! {
+    /// Made by [`Buffer::read`].
+    Read, Read
+}
+accessor! {
+    /// Made by [`Buffer::write`].
+    Write, Write
+}
+accessor! {
+    /// Made by [`Buffer::write_chunks`].
+    WriteChunks, Write, chunk_len
+}
+accessor! {
+    /// Made by [`Buffer::scatter`].
+    Scatter, Write
+}
+
+macro_rules! discarding {
+    ($($name:ident),+) => {$(
+        impl<T: Pod, const D: usize> $name<T, D> {
+            /// Says that the old contents are not needed, so they are not copied to the device, and
+            /// a failure that they hold is forgotten. The elements start with arbitrary values.
+            pub fn discard(mut self) -> Self {
+                self.access.mode = Mode::Discard;
+                self
+            }
+        }
+    )+};
+}
+
+discarding!(Write, WriteChunks, Scatter);
+
+impl<T> WriteChunks<T> {
+    pub(crate) fn with_chunk_len(self, chunk_len: usize) -> Self {
+        Self { chunk_len, ..self }
+    }
+}
+
+impl<const D: usize> Access<D> {
+    fn bind(self, binder: &mut Binder, sharing: Sharing) -> Result<Raw<D>> {
+        binder.window(self.window?, self.mode, sharing)
+    }
+
+    /// Binds an access that gives each work-item `each` elements of its own.
+    fn bind_per_item(self, binder: &mut Binder, each: usize) -> Result<Raw<D>> {
+        let (window, range) = (self.window?, binder.range);
+        let items: usize = range.iter().product();
+        let fits = match D {
+            1 => items.checked_mul(each) == Some(window.len()),
+            _ => window.shape == range,
+        };
+        if fits {
+            return binder.window(window, self.mode, Sharing::Nobody);
+        }
+        let (range, elements) = (Axes(range), if each == 1 { "element" } else { "elements" });
+        Err(error!(
+            InvalidRange,
+            "it has {range} work-items that write {each} {elements} each, but was given {window}. \
+             Make the two match, with `range` on the accessor if need be, or use `scatter`"
+        ))
+    }
+}
+
+/// The parts of [`Accessors`] that are the same for every accessor of one buffer.
+macro_rules! plumbing {
+    ($D:tt, $promise:ident, |$this:ident, $binder:ident| $bind:expr) => {
+        type Raw = Raw<$D>;
+
+        fn bind(self, $binder: &mut Binder) -> Result<Raw<$D>> {
+            let $this = self.access;
+            $bind
+        }
+
+        #[inline(always)]
+        fn declare(raw: Raw<$D>) -> Raw<$D> {
+            raw.starting_at(memory::$promise(raw.start, const { size_of::<T>() }))
+        }
+    };
+}
+
+impl<R, T: DeviceCopy> Accessors<R> for Read<T> {
+    type View<'a> = &'a [T];
+    plumbing!(1, read_only, |access, binder| access
+        .bind(binder, Sharing::Readers));
+
+    #[inline(always)]
+    unsafe fn view<'a>(raw: &Raw<1>, _: &Position) -> &'a [T] {
+        // SAFETY: nothing writes the elements while the command runs.
+        unsafe { slice(raw.start.cast(), raw.shape[0]) }
+    }
+}
+
+impl<R: Range, T: DeviceCopy, const D: usize> Accessors<R> for Write<T, D> {
+    type View<'a> = &'a mut T;
+    plumbing!(D, exclusive, |access, binder| access
+        .bind_per_item(binder, 1));
+
+    #[inline(always)]
+    unsafe fn view<'a>(raw: &Raw<D>, position: &Position) -> &'a mut T {
+        let (mut index, mut axis) = ([position.index; D], 0);
+        while D > 1 && axis < D {
+            index[axis] = position.id[axis.wrapping_add(const { 3 - D })];
+            axis = axis.wrapping_add(1);
+        }
+        // SAFETY: the elements match the launch, so this one is in range and this work-item's own.
+        unsafe { exclusive(raw.element(index)) }
+    }
+}
+
+impl<T: DeviceCopy> Accessors<SingleTask> for Write<T> {
+    type View<'a> = &'a mut [T];
+    plumbing!(1, exclusive, |access, binder| access
+        .bind(binder, Sharing::Nobody));
+
+    #[inline(always)]
+    unsafe fn view<'a>(raw: &Raw<1>, _: &Position) -> &'a mut [T] {
+        // SAFETY: nothing else uses the elements while the command runs.
+        unsafe { exclusive(slice_from_raw_parts_mut(raw.start.cast(), raw.shape[0])) }
+    }
+}
+
+macro_rules! shaped {
+    ($($D:tt),+) => {$(
+        impl<R, T: DeviceCopy> Accessors<R> for Read<T, $D> {
+            type View<'a> = View<'a, T, $D>;
+            plumbing!($D, read_only, |access, binder| access.bind(binder, Sharing::Readers));
+
+            #[inline(always)]
+            unsafe fn view<'a>(raw: &Raw<$D>, _: &Position) -> Self::View<'a> {
+                // SAFETY: nothing writes the elements while the command runs.
+                unsafe { View::new(*raw) }
+            }
+        }
+
+        impl<T: DeviceCopy> Accessors<SingleTask> for Write<T, $D> {
+            type View<'a> = ViewMut<'a, T, $D>;
+            plumbing!($D, exclusive, |access, binder| access.bind(binder, Sharing::Nobody));
+
+            #[inline(always)]
+            unsafe fn view<'a>(raw: &Raw<$D>, _: &Position) -> Self::View<'a> {
+                // SAFETY: nothing else uses the elements while the command runs.
+                unsafe { ViewMut::new(*raw) }
+            }
+        }
+    )+};
+}
+
+shaped!(2, 3);
+
+impl<R: Range, T: DeviceCopy> Accessors<R> for WriteChunks<T> {
+    type View<'a> = &'a mut [T];
+    /// Its shape is that of one chunk.
+    type Raw = Raw<1>;
+
+    fn bind(self, binder: &mut Binder) -> Result<Raw<1>> {
+        let mut raw = self.access.bind_per_item(binder, self.chunk_len)?;
+        raw.shape = [self.chunk_len];
+        Ok(raw)
+    }
+
+    #[inline(always)]
+    fn declare(raw: Raw<1>) -> Raw<1> {
+        <Write<T> as Accessors<R>>::declare(raw)
+    }
+
+    #[inline(always)]
+    unsafe fn view<'a>(raw: &Raw<1>, position: &Position) -> &'a mut [T] {
+        let [len] = raw.shape;
+        let first = raw.element([position.index.wrapping_mul(len)]);
+        // SAFETY: there is one chunk for each work-item, so this one is in range and its own.
+        unsafe { exclusive(slice_from_raw_parts_mut(first, len)) }
+    }
+}
+
+impl<R, T: DeviceCopy + Pod, const D: usize> Accessors<R> for Scatter<T, D> {
+    type View<'a> = ScatterView<'a, T, D>;
+    plumbing!(D, shared, |access, binder| access
+        .bind(binder, Sharing::Scatterers));
+
+    #[inline(always)]
+    unsafe fn view<'a>(raw: &Raw<D>, _: &Position) -> Self::View<'a> {
+        // SAFETY: only scatter views use the elements while the command runs.
+        unsafe { ScatterView::new(*raw) }
+    }
+}

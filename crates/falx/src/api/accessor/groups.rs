@@ -1,0 +1,118 @@
+//! Several accessors as one: tuples, arrays and vectors.
+
+use std::mem::MaybeUninit;
+
+use super::{Accessors, Binder, Read, Slices, sealed};
+use crate::kernel::entry::Position;
+use crate::kernel::raw::{Raw, exclusive, shared};
+use crate::kernel::slices::Entry;
+use crate::{Buffer, DeviceCopy, Result};
+
+macro_rules! tuple {
+    ($($A:ident $index:tt)*) => {
+        impl<$($A),*> sealed::Sealed for ($($A,)*) {}
+
+        #[allow(unused_variables, unused_unsafe, clippy::unused_unit, reason = "for the empty tuple")]
+        impl<R, $($A: Accessors<R>),*> Accessors<R> for ($($A,)*) {
+            type View<'a> = ($($A::View<'a>,)*);
+            type Raw = ($($A::Raw,)*);
+
+            fn bind(self, binder: &mut Binder) -> Result<Self::Raw> {
+                Ok(($(self.$index.bind(binder)?,)*))
+            }
+
+            #[inline(always)]
+            fn declare(raw: Self::Raw) -> Self::Raw {
+                ($($A::declare(raw.$index),)*)
+            }
+
+            #[inline(always)]
+            unsafe fn view<'a>(raw: &Self::Raw, position: &Position) -> Self::View<'a> {
+                // SAFETY: what the caller promises of the tuple holds for each part.
+                unsafe { ($($A::view(&raw.$index, position),)*) }
+            }
+        }
+    };
+}
+
+macro_rules! tuples {
+    ([$($done:tt)*]) => { tuple!($($done)*); };
+    ([$($done:tt)*] $A:ident $index:tt $($rest:tt)*) => {
+        tuple!($($done)*);
+        tuples!([$($done)* $A $index] $($rest)*);
+    };
+}
+
+tuples!([] A 0 B 1 C 2 D 3 E 4 F 5 G 6 H 7 I 8 J 9 K 10 L 11);
+
+/// `array::from_fn`, without its checks and its calls.
+#[inline(always)]
+fn array_of<T, const N: usize>(element: impl Fn(usize) -> T) -> [T; N] {
+    let (mut array, mut index) = (MaybeUninit::<[T; N]>::uninit(), 0);
+    while index < N {
+        let slot = array
+            .as_mut_ptr()
+            .cast::<MaybeUninit<T>>()
+            .wrapping_add(index);
+        // SAFETY: the slot is within the array.
+        unsafe { exclusive(slot) }.write(element(index));
+        index = index.wrapping_add(1);
+    }
+    // SAFETY: every element has been written.
+    unsafe { array.assume_init() }
+}
+
+impl<A, const N: usize> sealed::Sealed for [A; N] {}
+
+impl<R, A: Accessors<R>, const N: usize> Accessors<R> for [A; N] {
+    type View<'a> = [A::View<'a>; N];
+    type Raw = [A::Raw; N];
+
+    fn bind(self, binder: &mut Binder) -> Result<Self::Raw> {
+        let raw: Vec<_> = self
+            .into_iter()
+            .map(|part| part.bind(binder))
+            .collect::<Result<_>>()?;
+        Ok(array_of(|index| raw[index]))
+    }
+
+    #[inline(always)]
+    fn declare(raw: Self::Raw) -> Self::Raw {
+        // SAFETY: the index is within the array.
+        array_of(|index| A::declare(*unsafe { shared(raw.as_ptr().wrapping_add(index)) }))
+    }
+
+    #[inline(always)]
+    unsafe fn view<'a>(raw: &Self::Raw, position: &Position) -> Self::View<'a> {
+        // SAFETY: the index is within the array, and the caller's promise holds for each part.
+        array_of(|index| unsafe { A::view(shared(raw.as_ptr().wrapping_add(index)), position) })
+    }
+}
+
+impl<T> sealed::Sealed for Vec<Read<T>> {}
+
+/// The kernel's argument is one more buffer, which lists where the others are.
+impl<R, T: DeviceCopy> Accessors<R> for Vec<Read<T>> {
+    type View<'a> = Slices<'a, T>;
+    type Raw = Raw<1>;
+
+    fn bind(self, binder: &mut Binder) -> Result<Raw<1>> {
+        let table = self.into_iter().map(|part| {
+            let raw = Accessors::<R>::bind(part, binder)?;
+            Ok([raw.start as usize, raw.shape[0]])
+        });
+        let table: Buffer<Entry> = Buffer::from_vec(table.collect::<Result<_>>()?);
+        Accessors::<R>::bind(table.read(), binder)
+    }
+
+    #[inline(always)]
+    fn declare(raw: Raw<1>) -> Raw<1> {
+        <Read<Entry> as Accessors<R>>::declare(raw)
+    }
+
+    #[inline(always)]
+    unsafe fn view<'a>(raw: &Raw<1>, position: &Position) -> Slices<'a, T> {
+        // SAFETY: the table, and each buffer that it lists, was bound for reading.
+        unsafe { Slices::new(<Read<Entry> as Accessors<R>>::view(raw, position)) }
+    }
+}

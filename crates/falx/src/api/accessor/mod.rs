@@ -1,0 +1,56 @@
+//! What a command says about the buffers that it uses.
+//!
+//! | Accessor | A work-item sees | A single task or host task sees |
+//! |---|---|---|
+//! | [`Read`] | `&[T]`, or a [`View`](crate::View) | the same |
+//! | [`Write`] | `&mut T`, at its id | `&mut [T]`, or a [`ViewMut`](crate::ViewMut) |
+//! | [`WriteChunks`] | `&mut [T]`, its own chunk | |
+//! | [`Scatter`] | a [`ScatterView`](crate::ScatterView) | the same |
+//! | a tuple or an array of accessors | a tuple or an array of their views | the same |
+//! | a `Vec` of [`Read`] | [`Slices`] | the same |
+
+mod binder;
+mod buffers;
+mod groups;
+
+pub(crate) use binder::Binder;
+pub use buffers::{Read, Scatter, Write, WriteChunks};
+
+pub use crate::kernel::slices::Slices;
+
+use crate::Result;
+use crate::kernel::entry::Position;
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// One accessor, or a tuple of up to 12. Tuples nest.
+///
+/// `R` is the launch's [`Range`](crate::Range), or [`SingleTask`](crate::SingleTask).
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not an accessor, or a tuple of them, for a launch over `{R}`",
+    note = "pass `buffer.read()`, `buffer.write()` and the like, or `()` for none"
+)]
+pub trait Accessors<R>: sealed::Sealed + 'static {
+    /// What the kernel is given.
+    type View<'a>;
+
+    /// What is sent to the device.
+    #[doc(hidden)]
+    type Raw: Copy + Send + 'static;
+
+    /// Tells `binder` what the command requires.
+    #[doc(hidden)]
+    fn bind(self, binder: &mut Binder) -> Result<Self::Raw>;
+
+    /// Tells the compiler what is promised of the memory. Called once, before any work-item.
+    #[doc(hidden)]
+    fn declare(raw: Self::Raw) -> Self::Raw;
+
+    /// # Safety
+    /// `raw` was bound for the command that is running, `position` is within its range, and no
+    /// other view is made for that position. The view ends with the work-item.
+    #[doc(hidden)]
+    unsafe fn view<'a>(raw: &Self::Raw, position: &Position) -> Self::View<'a>;
+}

@@ -1,0 +1,213 @@
+//! Data that the runtime moves to wherever it is needed.
+
+use std::alloc::Layout;
+use std::any::type_name;
+use std::fmt;
+use std::marker::PhantomData;
+
+use bytemuck::Pod;
+
+use super::accessor::{Read, Scatter, Write, WriteChunks};
+use super::range::volume;
+use super::window::Window;
+use crate::backend::Memory;
+use crate::error::error;
+use crate::graph::Mode;
+use crate::runtime::SCHEDULER;
+use crate::{Bounds, DeviceCopy, Result, Shape};
+
+/// Elements in one to three dimensions, usable from any queue and device.
+///
+/// Commands reach a buffer through accessors, such as [`read`](Self::read) and
+/// [`write`](Self::write). From those the runtime orders the commands and copies what is stale. A
+/// clone shares the elements, and they live until the last command that uses them has finished.
+pub struct Buffer<T, const D: usize = 1> {
+    pub(super) window: Window<D>,
+    /// Whether this is the very handle that a [scope](Self::scope) lends, which no host accessor
+    /// can borrow for longer than the scope.
+    pub(super) scoped: bool,
+    elements: PhantomData<T>,
+}
+
+impl<T: DeviceCopy> Buffer<T> {
+    /// Takes over a vector, without copying it.
+    pub fn from_vec(elements: Vec<T>) -> Self {
+        Self::from_shape_vec(elements.len(), elements).expect("a vector has its own length")
+    }
+
+    /// Gives each work-item `len` consecutive elements as a `&mut [T]`, contents kept. The buffer
+    /// must have exactly that many for each.
+    pub fn write_chunks(&self, len: usize) -> WriteChunks<T> {
+        WriteChunks::new(self).with_chunk_len(len)
+    }
+
+    /// Lends `body` a buffer that holds `elements`, then waits for the commands that write it and
+    /// stores its contents back in `elements`.
+    ///
+    /// ```
+    /// # let q = falx::Queue::new()?;
+    /// let mut data = [1, 2, 3];
+    /// falx::Buffer::scope(&mut data, |data| q.parallel_for(3, data.write(), |_, x| *x *= 2))?;
+    /// assert_eq!(data, [2, 4, 6]);
+    /// # Ok::<(), falx::Error>(())
+    /// ```
+    ///
+    /// The buffer has memory of its own, so a handle that escapes never reaches `elements`, and a
+    /// kernel that fails cannot leave a half-written value there.
+    ///
+    /// # Errors
+    /// That of `body`, or else of reading the buffer. If that fails, `elements` stay as they were.
+    #[track_caller]
+    pub fn scope<R>(elements: &mut [T], body: impl FnOnce(&Self) -> Result<R>) -> Result<R> {
+        Self::scope_shaped(elements.len(), elements, body)
+    }
+}
+
+impl<T: DeviceCopy, const D: usize> Buffer<T, D> {
+    fn of(window: Window<D>) -> Self {
+        Self {
+            window,
+            scoped: false,
+            elements: PhantomData,
+        }
+    }
+
+    /// Takes over a vector of elements in row-major order, without copying it.
+    ///
+    /// # Errors
+    /// If the vector does not have as many elements as the shape.
+    pub fn from_shape_vec(shape: impl Shape<D>, elements: Vec<T>) -> Result<Self> {
+        let (shape, len) = (shape.axes(), elements.len());
+        if volume(&shape) != Some(len) {
+            return Err(error!(
+                InvalidRange,
+                "a buffer of shape {shape:?} cannot be made of {len} elements"
+            ));
+        }
+        Window::new(shape, Layout::new::<T>(), Some(Memory::from_vec(elements))).map(Self::of)
+    }
+
+    /// A buffer of zeros. It takes no memory on the host or on a device until it is used there.
+    ///
+    /// # Errors
+    /// If its size overflows.
+    pub fn zeroed(shape: impl Shape<D>) -> Result<Self>
+    where
+        T: bytemuck::Zeroable,
+    {
+        Window::new(shape.axes(), Layout::new::<T>(), None).map(Self::of)
+    }
+
+    /// [`scope`](Buffer::scope), for elements in row-major order.
+    #[track_caller]
+    pub fn scope_shaped<R>(
+        shape: impl Shape<D>,
+        elements: &mut [T],
+        body: impl FnOnce(&Self) -> Result<R>,
+    ) -> Result<R> {
+        let mut buffer = Self::from_shape_vec(shape, elements.to_vec())?;
+        buffer.scoped = true;
+        let result = body(&buffer);
+        SCHEDULER.release_scoped(&buffer.window.storage);
+        let stored = buffer.copy_to_slice(elements);
+        result.and_then(|value| stored.map(|()| value))
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.window.len()
+    }
+
+    /// Whether there are no elements.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> [usize; D] {
+        self.window.shape
+    }
+
+    /// A buffer of some of these same elements. Commands on parts that do not overlap are
+    /// independent of each other.
+    ///
+    /// # Errors
+    /// If `bounds` are not within the buffer.
+    pub fn sub_buffer(&self, bounds: impl Bounds<D>) -> Result<Self> {
+        self.window.clone().narrow(bounds).map(Self::of)
+    }
+
+    /// A buffer of these same bytes as elements of another type. Only the last axis changes length.
+    ///
+    /// # Errors
+    /// If a row is not a whole number of `U`s, or does not start at a multiple of the largest power
+    /// of two, up to 16, that divides the size of `U`.
+    pub fn reinterpret<U: DeviceCopy + Pod>(&self) -> Result<Buffer<U, D>>
+    where
+        T: Pod,
+    {
+        let window = self.window.clone();
+        window
+            .reinterpret(Layout::new::<U>(), type_name::<U>())
+            .map(Buffer::of)
+    }
+
+    /// Lets a kernel read every element, as a `&[T]` or, with more dimensions, a
+    /// [`View`](crate::View).
+    pub fn read(&self) -> Read<T, D> {
+        Read::new(self)
+    }
+
+    /// Gives each work-item the element at its id as a `&mut T`, contents kept. The launch must
+    /// have the buffer's length or, with more dimensions, its shape.
+    ///
+    /// A single task or a host task gets every element, as a `&mut [T]` or a
+    /// [`ViewMut`](crate::ViewMut).
+    pub fn write(&self) -> Write<T, D> {
+        Write::new(self)
+    }
+
+    /// Lets any work-item get and set any element, through a [`ScatterView`](crate::ScatterView).
+    pub fn scatter(&self) -> Scatter<T, D>
+    where
+        T: Pod,
+    {
+        Scatter::new(self)
+    }
+
+    /// Waits for the commands that write the buffer, and copies its elements in row-major order.
+    ///
+    /// # Errors
+    /// The failure of a command that wrote any of them, or was meant to.
+    #[track_caller]
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        self.gather(Mode::Read)
+    }
+
+    /// [`to_vec`](Self::to_vec), with whatever a failed command left in the elements.
+    #[track_caller]
+    pub fn recover(&self) -> Result<Vec<T>>
+    where
+        T: Pod,
+    {
+        self.gather(Mode::Recover)
+    }
+
+    /// How many bytes the runtime has been made to copy between the host and devices for this
+    /// buffer and those that share its elements.
+    pub fn bytes_copied(&self) -> u64 {
+        self.window.storage.bytes_copied()
+    }
+}
+
+impl<T: DeviceCopy, const D: usize> Clone for Buffer<T, D> {
+    fn clone(&self) -> Self {
+        Self::of(self.window.clone())
+    }
+}
+
+impl<T, const D: usize> fmt::Debug for Buffer<T, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer<{}>({})", type_name::<T>(), self.window)
+    }
+}

@@ -1,0 +1,98 @@
+//! Handles to submitted commands.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use crate::Result;
+use crate::error::error;
+use crate::runtime::{Outcome, SCHEDULER};
+
+/// A submitted command. Dropping it does not stop the command.
+///
+/// It is also a future, for any executor: `event.await` gives what [`wait`](Self::wait) does.
+#[derive(Clone, Debug)]
+pub struct Event(
+    /// `None` for a command that was only recorded.
+    pub(super) Option<Arc<Outcome>>,
+);
+
+/// When a command was submitted and when it ran, on the host's clock.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Timing {
+    /// When the program submitted it.
+    pub submitted: Instant,
+    /// When the device started it.
+    pub started: Instant,
+    /// When the device finished it.
+    pub finished: Instant,
+}
+
+impl Timing {
+    /// How long it ran.
+    pub fn duration(&self) -> Duration {
+        self.finished - self.started
+    }
+}
+
+impl Event {
+    pub(super) fn outcome(&self) -> Result<&Arc<Outcome>> {
+        self.0.as_ref().ok_or_else(|| {
+            error!(
+                InvalidUse,
+                "the event is of a recorded command, which runs only when it is replayed; \
+                 use the event of `Recording::replay`"
+            )
+        })
+    }
+
+    /// Waits for the command.
+    ///
+    /// # Errors
+    /// Its failure, or that of a command which it depends on. [`Deadlock`](crate::ErrorKind::Deadlock)
+    /// if one of this thread's own host accessors holds it back.
+    pub fn wait(&self) -> Result<()> {
+        SCHEDULER.wait(self.outcome()?)
+    }
+
+    /// Whether the command has finished, or failed. This never waits.
+    pub fn is_complete(&self) -> bool {
+        self.0
+            .as_ref()
+            .is_some_and(|outcome| outcome.end.get().is_some())
+    }
+
+    /// Waits for the command, and says when it ran.
+    ///
+    /// # Errors
+    /// As [`wait`](Self::wait), or if its queue was not built
+    /// [`timed`](crate::QueueBuilder::timed).
+    pub fn timing(&self) -> Result<Timing> {
+        let outcome = self.outcome()?;
+        let submitted = outcome.submitted.ok_or_else(|| {
+            error!(
+                InvalidUse,
+                "the command was not timed; build its queue with `timed()`"
+            )
+        })?;
+        self.wait()?;
+        let span = outcome.end.get().and_then(|end| end.span);
+        // A device's clock is matched to the host's only within microseconds.
+        let started = span.map_or(submitted, |span| span.start.max(submitted));
+        Ok(Timing {
+            submitted,
+            started,
+            finished: started + span.map_or(Duration::ZERO, |span| span.end - span.start),
+        })
+    }
+}
+
+impl Future for Event {
+    type Output = Result<()>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        SCHEDULER.poll_outcome(self.outcome()?, context.waker())
+    }
+}

@@ -1,0 +1,216 @@
+//! Host accessors: the calling thread as a node of the task graph.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut, Index, IndexMut};
+use std::sync::Arc;
+use std::{fmt, slice};
+
+use smallvec::smallvec;
+
+use super::window::Window;
+use crate::backend::{Block, Label, Transfer, host};
+use crate::error::error;
+use crate::graph::{Mode, Place};
+use crate::kernel::raw::Raw;
+use crate::runtime::{Command, Outcome, SCHEDULER, Use, Work};
+use crate::{Buffer, DeviceCopy, Result};
+
+/// The host's turn with some elements.
+struct Hold {
+    outcome: Arc<Outcome>,
+    block: Block,
+    /// The scheduler finds deadlocks by knowing which thread has the hold.
+    not_send: PhantomData<*const ()>,
+}
+
+impl Hold {
+    #[track_caller]
+    fn acquire<const D: usize>(window: &Window<D>, mode: Mode, scoped: bool) -> Result<Self> {
+        let label = Label::here("host access");
+        let block = window.storage.locate(None, &window.area)?;
+        let command = |mode| Command {
+            label: label.clone(),
+            work: Work::Hold { scoped },
+            place: Place::HOST,
+            uses: smallvec![Use {
+                storage: Arc::clone(&window.storage),
+                area: window.area,
+                mode,
+            }],
+            after: Vec::new(),
+            queue: None,
+        };
+        // A write that was refused for one failed element would mark all the others as failed. So
+        // it starts as a read, which leaves no mark.
+        let first = if mode.writes() { Mode::Read } else { mode };
+        let mut outcome = SCHEDULER.acquire(command(first), None)?;
+        if mode.writes() {
+            outcome = SCHEDULER.acquire(command(mode), Some(&outcome))?;
+        }
+        Ok(Self {
+            outcome,
+            block,
+            not_send: PhantomData,
+        })
+    }
+
+    /// # Safety
+    /// `target` has room for the elements.
+    unsafe fn copy_to(&self, target: *mut u8) {
+        let [_, rows, row] = self.block.size;
+        let packed = Block {
+            address: target as usize,
+            pitch: [rows * row, row],
+            ..self.block
+        };
+        // SAFETY: nothing writes the elements during the hold.
+        unsafe { host::copy(&Transfer::new(self.block, packed)) };
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        SCHEDULER.release(&self.outcome);
+    }
+}
+
+impl<T: DeviceCopy, const D: usize> Buffer<T, D> {
+    /// Waits for the commands that write the buffer, and borrows its elements. Later commands that
+    /// write it are accepted at once, and start when the result is dropped.
+    ///
+    /// # Errors
+    /// The failure of a command that wrote any element, or
+    /// [`Deadlock`](crate::ErrorKind::Deadlock) if this thread's own host accessors are in the way.
+    #[track_caller]
+    pub fn host_read(&self) -> Result<HostRead<'_, T, D>> {
+        let hold = Hold::acquire(&self.window, Mode::Read, self.scoped)?;
+        Ok(HostRead {
+            raw: self.window.raw(&hold.block),
+            _hold: hold,
+            elements: PhantomData,
+        })
+    }
+
+    /// Waits for all commands that use the buffer, and borrows its elements mutably. Later commands
+    /// that use it are accepted at once, and start when the result is dropped.
+    ///
+    /// # Errors
+    /// As [`host_read`](Self::host_read).
+    #[track_caller]
+    pub fn host_write(&self) -> Result<HostWrite<'_, T, D>> {
+        let hold = Hold::acquire(&self.window, Mode::Write, self.scoped)?;
+        Ok(HostWrite {
+            raw: self.window.raw(&hold.block),
+            _hold: hold,
+            elements: PhantomData,
+        })
+    }
+
+    #[track_caller]
+    pub(super) fn gather(&self, mode: Mode) -> Result<Vec<T>> {
+        let hold = Hold::acquire(&self.window, mode, false)?;
+        let mut elements = Vec::<T>::new();
+        (elements.try_reserve_exact(self.len())).map_err(|_| {
+            error!(
+                OutOfMemory,
+                "the host has no room for a copy of {}", self.window
+            )
+        })?;
+        // SAFETY: the vector has room for the elements, and then holds them.
+        unsafe {
+            hold.copy_to(elements.as_mut_ptr().cast());
+            elements.set_len(self.len());
+        }
+        Ok(elements)
+    }
+
+    #[track_caller]
+    pub(super) fn copy_to_slice(&self, elements: &mut [T]) -> Result<()> {
+        assert_eq!(elements.len(), self.len());
+        let hold = Hold::acquire(&self.window, Mode::Read, false)?;
+        // SAFETY: the slice is as long as the buffer.
+        unsafe { hold.copy_to(elements.as_mut_ptr().cast()) };
+        Ok(())
+    }
+}
+
+macro_rules! host_accessor {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        ///
+        /// With one dimension it dereferences to a slice. With more, it is indexed by
+        /// `[row, column]` or `[plane, row, column]`. It is not `Send`.
+        pub struct $name<'a, T, const D: usize = 1> {
+            raw: Raw<D>,
+            _hold: Hold,
+            elements: PhantomData<&'a Buffer<T, D>>,
+        }
+
+        impl<T, const D: usize> $name<'_, T, D> {
+            /// The length of each axis.
+            pub fn shape(&self) -> [usize; D] {
+                self.raw.shape
+            }
+        }
+
+        impl<T> Deref for $name<'_, T> {
+            type Target = [T];
+
+            fn deref(&self) -> &[T] {
+                // SAFETY: no command writes the elements during the hold.
+                unsafe { slice::from_raw_parts(self.raw.start.cast(), self.raw.shape[0]) }
+            }
+        }
+
+        impl<T, const D: usize> fmt::Debug for $name<'_, T, D> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name)).field("shape", &self.raw.shape).finish()
+            }
+        }
+    };
+}
+
+host_accessor! {
+    /// A buffer's elements, borrowed by [`Buffer::host_read`].
+    HostRead
+}
+
+host_accessor! {
+    /// A buffer's elements, borrowed by [`Buffer::host_write`].
+    HostWrite
+}
+
+impl<T> DerefMut for HostWrite<'_, T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: nothing else uses the elements during the hold.
+        unsafe { slice::from_raw_parts_mut(self.raw.start.cast(), self.raw.shape[0]) }
+    }
+}
+
+macro_rules! shaped_indexing {
+    ($($name:ident $D:literal),+) => {$(
+        impl<T> Index<[usize; $D]> for $name<'_, T, $D> {
+            type Output = T;
+
+            fn index(&self, index: [usize; $D]) -> &T {
+                // SAFETY: no command writes the element during the hold.
+                unsafe { &*self.raw.checked_element(index) }
+            }
+        }
+    )+};
+}
+
+shaped_indexing!(HostRead 2, HostRead 3, HostWrite 2, HostWrite 3);
+
+macro_rules! shaped_mutation {
+    ($($D:literal),+) => {$(
+        impl<T> IndexMut<[usize; $D]> for HostWrite<'_, T, $D> {
+            fn index_mut(&mut self, index: [usize; $D]) -> &mut T {
+                // SAFETY: nothing else uses the element during the hold.
+                unsafe { &mut *self.raw.checked_element(index) }
+            }
+        }
+    )+};
+}
+
+shaped_mutation!(2, 3);

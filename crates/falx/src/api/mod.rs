@@ -1,0 +1,15 @@
+//! What programs call. Everything is checked here, once, before it reaches the scheduler.
+
+pub mod accessor;
+pub(crate) mod buffer;
+pub(crate) mod device;
+pub(crate) mod discovery;
+pub(crate) mod event;
+pub(crate) mod host;
+pub mod options;
+pub(crate) mod queue;
+pub(crate) mod range;
+pub(crate) mod recording;
+pub(crate) mod submission;
+pub mod usm;
+mod window;

@@ -1,0 +1,120 @@
+//! What [`Queue::with`](crate::Queue::with) takes: the types here, and events to wait for.
+//!
+//! ```
+//! use falx::options::{FastMath, Name};
+//! # let q = falx::Queue::new()?;
+//! # let x = falx::Buffer::from_vec(vec![4.0f32]);
+//! let first = q.single_task((), |()| {})?;
+//! q.with(&first).with(Name("roots")).with(FastMath)
+//!     .parallel_for(x.len(), x.write(), |_, x| *x = x.sqrt())?;
+//! # Ok::<(), falx::Error>(())
+//! ```
+
+use falx_image::descriptor::FloatMode;
+
+use crate::Event;
+use sealed::{Config, Settings};
+
+pub(crate) mod sealed {
+    use std::sync::Arc;
+
+    use super::FloatMode;
+    use crate::Event;
+    use crate::backend::Sizes;
+
+    /// The options that the compiler has to know, as a type.
+    pub trait Config: 'static {
+        const FLOAT_MODE: FloatMode;
+    }
+
+    /// The options that only the runtime has to know.
+    #[derive(Clone, Debug, Default)]
+    pub struct Settings {
+        pub(crate) name: Option<Arc<str>>,
+        pub(crate) after: Vec<Event>,
+        pub(crate) sizes: Sizes,
+    }
+
+    pub trait Apply {
+        fn apply(self, settings: &mut Settings);
+    }
+}
+
+/// An option for one command. `C` stands for the earlier options that the compiler has to know.
+pub trait LaunchOption<C>: sealed::Apply {
+    /// Stands for those options and this one.
+    type Config: Config;
+}
+
+macro_rules! run_time_option {
+    ($([$($generics:tt)*] $Type:ty, |$option:pat_param, $settings:ident| $apply:expr;)+) => {$(
+        impl<$($generics)*> sealed::Apply for $Type {
+            fn apply(self, $settings: &mut Settings) {
+                let $option = self;
+                $apply;
+            }
+        }
+
+        impl<C: Config, $($generics)*> LaunchOption<C> for $Type {
+            type Config = C;
+        }
+    )+};
+}
+
+/// Names the command in errors and traces, beside the place where it is submitted.
+#[derive(Clone, Copy, Debug)]
+pub struct Name<S>(pub S);
+
+/// The bytes of stack that each work-item may use for recursion. The default is 1 MiB on `cpu`, and
+/// 8 KiB elsewhere: a GPU sets this much aside for every thread that it can hold.
+#[derive(Clone, Copy, Debug)]
+pub struct StackSize(pub usize);
+
+/// The bytes that a launch's work-items may have allocated at once. The default is 64 MiB.
+#[derive(Clone, Copy, Debug)]
+pub struct HeapSize(pub usize);
+
+/// The bytes that a launch may print, with some overhead for each piece. The default is 1 MiB.
+#[derive(Clone, Copy, Debug)]
+pub struct PrintBufferSize(pub usize);
+
+run_time_option! {
+    [S: AsRef<str>] Name<S>, |Name(name), settings| settings.name = Some(name.as_ref().into());
+    [] StackSize, |StackSize(bytes), settings| settings.sizes.stack = Some(bytes);
+    [] HeapSize, |HeapSize(bytes), settings| settings.sizes.heap = bytes;
+    [] PrintBufferSize, |PrintBufferSize(bytes), settings| settings.sizes.output = bytes;
+    [] Event, |event, settings| settings.after.push(event);
+    [] &Event, |event, settings| settings.after.push(event.clone());
+    [] &[Event], |events, settings| settings.after.extend_from_slice(events);
+    [] &Vec<Event>, |events, settings| settings.after.extend_from_slice(events);
+    [const N: usize] [&Event; N], |events, settings| settings.after.extend(events.into_iter().cloned());
+}
+
+macro_rules! float_mode {
+    ($($(#[$doc:meta])* $name:ident = $mode:ident;)+) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name;
+
+        impl Config for $name {
+            const FLOAT_MODE: FloatMode = FloatMode::$mode;
+        }
+
+        impl sealed::Apply for $name {
+            fn apply(self, _: &mut Settings) {}
+        }
+
+        impl<C: Config> LaunchOption<C> for $name {
+            type Config = Self;
+        }
+    )+};
+}
+
+float_mode! {
+    /// Floating point as Rust defines it, with the same bits on every device. This is the default.
+    Strict = Strict;
+    /// Lets a multiplication and an addition round once, as CUDA does by default.
+    Contract = Contract;
+    /// [`Contract`], and also reassociation and approximate division, roots and functions.
+    FastMath = Fast;
+}

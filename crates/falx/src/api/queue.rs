@@ -1,0 +1,225 @@
+//! Where commands are submitted.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::discovery;
+use super::options::{LaunchOption, Strict};
+use super::recording::Recorder;
+use crate::backend::Backend;
+use crate::error::error;
+use crate::runtime::{QueueId, QueueSettings, SCHEDULER};
+use crate::{
+    Accessors, Buffer, Device, DeviceCopy, Error, Event, Range, Result, SingleTask, Submission,
+};
+
+/// Submits commands to one device. Clones are the same queue, and any thread may use it.
+///
+/// Submission never waits for the device. Commands that conflict over a buffer run in the order of
+/// their submission, also across queues and devices, and the others may overlap. Dropping a queue
+/// does not stop its commands.
+#[derive(Clone)]
+pub struct Queue {
+    pub(super) shared: Arc<Shared>,
+    /// Set in the queue that [`Queue::record`] lends.
+    pub(super) recorder: Option<Arc<Recorder>>,
+}
+
+pub(super) struct Shared {
+    pub id: QueueId,
+    pub backend: Arc<dyn Backend>,
+    device: Device,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        SCHEDULER.close_queue(self.id);
+    }
+}
+
+impl Queue {
+    /// An out-of-order queue on the device that `FALX_DEVICE` names, or else on the best one that
+    /// this program has code for.
+    ///
+    /// # Errors
+    /// If the named device cannot be used. There is no fallback.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// An out-of-order queue on `device`.
+    ///
+    /// # Errors
+    /// If the device cannot be opened, or this program has no code for it.
+    pub fn on(device: &Device) -> Result<Self> {
+        Self::builder().device(device).build()
+    }
+
+    /// Starts a queue that is in order, is timed, or has a handler for failures.
+    pub fn builder() -> QueueBuilder {
+        QueueBuilder {
+            device: None,
+            settings: QueueSettings::default(),
+        }
+    }
+
+    /// The device that runs its commands.
+    pub fn device(&self) -> &Device {
+        &self.shared.device
+    }
+
+    /// Starts a command that has [options](crate::options), or that waits for events.
+    pub fn with<O: LaunchOption<Strict>>(&self, option: O) -> Submission<'_, O::Config> {
+        Submission::new(self).with(option)
+    }
+
+    /// Runs `kernel` once for each work-item of `range`, with its id and its views of `accessors`.
+    ///
+    /// # Errors
+    /// What is known at once: accessors that do not fit the range or that overlap, a kernel that the
+    /// device cannot run, too large a capture, or no room for a buffer. A failure of the kernel
+    /// itself comes from the waits and reads that depend on it.
+    #[track_caller]
+    pub fn parallel_for<R, A, F>(&self, range: R, accessors: A, kernel: F) -> Result<Event>
+    where
+        R: Range,
+        A: Accessors<R>,
+        F: for<'a> Fn(R::Item, A::View<'a>) + Copy + Send + Sync + 'static,
+    {
+        Submission::new(self).parallel_for(range, accessors, kernel)
+    }
+
+    /// Runs `kernel` once, on the device.
+    ///
+    /// # Errors
+    /// As [`parallel_for`](Self::parallel_for).
+    #[track_caller]
+    pub fn single_task<A, F>(&self, accessors: A, kernel: F) -> Result<Event>
+    where
+        A: Accessors<SingleTask>,
+        F: for<'a> Fn(A::View<'a>) + Copy + Send + Sync + 'static,
+    {
+        Submission::new(self).single_task(accessors, kernel)
+    }
+
+    /// Runs `task` once on a thread of the host, in its place in the task graph. Unlike a kernel it
+    /// may capture anything, use the operating system, and block.
+    ///
+    /// # Errors
+    /// If the accessors overlap, or are not within their buffers.
+    #[track_caller]
+    pub fn host_task<A, F>(&self, accessors: A, task: F) -> Result<Event>
+    where
+        A: Accessors<SingleTask>,
+        F: for<'a> FnOnce(A::View<'a>) + Send + 'static,
+    {
+        Submission::new(self).host_task(accessors, task)
+    }
+
+    /// Sets every element of `buffer`, which may be a sub-buffer, on the device.
+    ///
+    /// # Errors
+    /// If the device has no room for the buffer.
+    #[track_caller]
+    pub fn fill<T: DeviceCopy, const D: usize>(
+        &self,
+        buffer: &Buffer<T, D>,
+        value: T,
+    ) -> Result<Event> {
+        Submission::new(self).fill(buffer, value)
+    }
+
+    /// Copies one buffer's elements to another's, on the device. Either may be a sub-buffer.
+    ///
+    /// # Errors
+    /// If they differ in shape or overlap, or the device has no room for them.
+    #[track_caller]
+    pub fn copy<T: DeviceCopy, const D: usize>(
+        &self,
+        from: &Buffer<T, D>,
+        to: &Buffer<T, D>,
+    ) -> Result<Event> {
+        Submission::new(self).copy(from, to)
+    }
+
+    /// Waits for every command that has been submitted to this queue.
+    ///
+    /// # Errors
+    /// The first of their failures that no wait or read has returned yet. Any others go to the
+    /// queue's [handler](QueueBuilder::on_failure).
+    pub fn wait(&self) -> Result<()> {
+        if self.recorder.is_some() {
+            return Err(error!(
+                InvalidUse,
+                "recorded commands cannot be waited for until they are replayed"
+            ));
+        }
+        SCHEDULER.wait_for_queue(self.shared.id)
+    }
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Queue on {}", self.device())
+    }
+}
+
+/// Made by [`Queue::builder`].
+#[must_use = "call `build` to get the queue"]
+pub struct QueueBuilder {
+    device: Option<Device>,
+    settings: QueueSettings,
+}
+
+impl QueueBuilder {
+    /// Sets the device. Without this it is that of [`Queue::new`].
+    pub fn device(mut self, device: &Device) -> Self {
+        self.device = Some(device.clone());
+        self
+    }
+
+    /// Makes each command start after the one before it has finished.
+    pub fn in_order(mut self) -> Self {
+        self.settings.in_order = true;
+        self
+    }
+
+    /// Makes [`Event::timing`] work, at some cost to each command.
+    pub fn timed(mut self) -> Self {
+        self.settings.timed = true;
+        self
+    }
+
+    /// Sets what is done with a failure that no wait or read has returned, in place of printing it
+    /// on standard error. The handler is called by [`Queue::wait`], when the queue has been dropped
+    /// and its commands have finished, when 64 later failures have piled up, or at exit.
+    pub fn on_failure(mut self, handler: impl Fn(Error) + Send + Sync + 'static) -> Self {
+        self.settings.handler = Some(Arc::new(handler));
+        self
+    }
+
+    /// Makes the queue.
+    ///
+    /// # Errors
+    /// If the device cannot be used.
+    pub fn build(self) -> Result<Queue> {
+        let device = self.device.map_or_else(discovery::default_device, Ok)?;
+        let shared = Shared {
+            backend: Arc::clone(device.backend()?),
+            id: SCHEDULER.open_queue(self.settings),
+            device,
+        };
+        Ok(Queue {
+            shared: Arc::new(shared),
+            recorder: None,
+        })
+    }
+}
+
+impl fmt::Debug for QueueBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("QueueBuilder")
+            .field("device", &self.device)
+            .finish_non_exhaustive()
+    }
+}

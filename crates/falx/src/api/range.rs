@@ -1,0 +1,134 @@
+//! Sizes and indices of one to three dimensions. The last index is always the fastest.
+
+use std::ops::{self, Bound, RangeBounds};
+
+use crate::kernel::entry::Position;
+
+pub(crate) mod sealed {
+    pub trait Sealed {}
+}
+
+/// The size of a launch: `usize`, `[usize; 2]` or `[usize; 3]`.
+pub trait Range: sealed::Sealed + Copy + 'static {
+    /// The kernel's first argument, which says which work-item it is running.
+    type Item;
+
+    #[doc(hidden)]
+    const DIMENSIONS: usize;
+
+    /// The size, padded at the front with ones.
+    #[doc(hidden)]
+    fn padded(self) -> [usize; 3];
+
+    #[doc(hidden)]
+    fn item(position: &Position) -> Self::Item;
+}
+
+/// Takes the place of a [`Range`] for commands that run once: single tasks and host tasks.
+#[derive(Debug)]
+pub enum SingleTask {}
+
+/// A size or an index in a buffer of `D` dimensions: `usize`, `[usize; 2]` or `[usize; 3]`.
+pub trait Shape<const D: usize>: sealed::Sealed + Copy {
+    #[doc(hidden)]
+    fn axes(self) -> [usize; D];
+}
+
+macro_rules! dimensions {
+    ($D:literal, $Type:ty, $value:pat => $axes:expr, $id:pat => $item:expr) => {
+        impl sealed::Sealed for $Type {}
+
+        impl Shape<$D> for $Type {
+            #[inline(always)]
+            fn axes(self) -> [usize; $D] {
+                let $value = self;
+                $axes
+            }
+        }
+
+        impl Range for $Type {
+            type Item = Self;
+            const DIMENSIONS: usize = $D;
+
+            #[inline]
+            fn padded(self) -> [usize; 3] {
+                padded(self.axes(), 1)
+            }
+
+            #[inline(always)]
+            fn item(position: &Position) -> Self {
+                let $id = position.id;
+                $item
+            }
+        }
+    };
+}
+
+dimensions!(1, usize, len => [len], [_, _, index] => index);
+dimensions!(2, [usize; 2], axes => axes, [_, row, column] => [row, column]);
+dimensions!(3, [usize; 3], axes => axes, id => id);
+
+#[inline]
+pub(crate) fn padded<const D: usize>(axes: [usize; D], padding: usize) -> [usize; 3] {
+    let mut padded = [padding; 3];
+    padded[3 - D..].copy_from_slice(&axes);
+    padded
+}
+
+/// The product of the axes, unless that of the nonzero ones overflows.
+pub(crate) fn volume(axes: &[usize]) -> Option<usize> {
+    let product =
+        (axes.iter()).try_fold(1usize, |product, &len| product.checked_mul(len.max(1)))?;
+    Some(if axes.contains(&0) { 0 } else { product })
+}
+
+/// A part of a buffer of `D` dimensions: a range such as `2..5` or `1..`, or an array with a range
+/// for each axis, such as `[1..rows - 1, 1..columns - 1]`.
+pub trait Bounds<const D: usize>: sealed::Sealed {
+    /// The start and end on each axis of a buffer of this shape, not yet checked. They are wide
+    /// enough for `..=usize::MAX`.
+    #[doc(hidden)]
+    fn resolve(self, shape: [usize; D]) -> [ops::Range<u128>; D];
+}
+
+fn resolve(range: &impl RangeBounds<usize>, len: usize) -> ops::Range<u128> {
+    let start = match range.start_bound() {
+        Bound::Included(&start) => start as u128,
+        Bound::Excluded(&start) => start as u128 + 1,
+        Bound::Unbounded => 0,
+    };
+    start..match range.end_bound() {
+        Bound::Included(&end) => end as u128 + 1,
+        Bound::Excluded(&end) => end as u128,
+        Bound::Unbounded => len as u128,
+    }
+}
+
+macro_rules! bounds {
+    ($($Type:ty),+) => {$(
+        impl sealed::Sealed for $Type {}
+
+        impl Bounds<1> for $Type {
+            fn resolve(self, [len]: [usize; 1]) -> [ops::Range<u128>; 1] {
+                [resolve(&self, len)]
+            }
+        }
+
+        impl<const D: usize> sealed::Sealed for [$Type; D] {}
+
+        impl<const D: usize> Bounds<D> for [$Type; D] {
+            fn resolve(self, shape: [usize; D]) -> [ops::Range<u128>; D] {
+                std::array::from_fn(|axis| resolve(&self[axis], shape[axis]))
+            }
+        }
+    )+};
+}
+
+bounds!(
+    ops::Range<usize>,
+    ops::RangeInclusive<usize>,
+    ops::RangeFrom<usize>,
+    ops::RangeTo<usize>,
+    ops::RangeToInclusive<usize>,
+    ops::RangeFull
+);

@@ -1,0 +1,143 @@
+//! The elements that a buffer or an accessor stands for, with their type forgotten.
+
+use std::alloc::Layout;
+use std::fmt;
+use std::sync::Arc;
+
+use falx_device::memory::device_alignment;
+
+use super::range::{padded, volume};
+use crate::backend::{Block, Memory};
+use crate::error::error;
+use crate::graph::Area;
+use crate::kernel::raw::Raw;
+use crate::runtime::Storage;
+use crate::{Bounds, Result};
+
+#[derive(Clone)]
+pub(crate) struct Window<const D: usize> {
+    pub storage: Arc<Storage>,
+    pub area: Area,
+    pub shape: [usize; D],
+    element_size: usize,
+}
+
+impl<const D: usize> Window<D> {
+    /// The whole of a new buffer. Without `contents` it holds zeros.
+    pub fn new(shape: [usize; D], element: Layout, contents: Option<Memory>) -> Result<Self> {
+        let [planes, rows, columns] = padded(shape, 1);
+        let layout = volume(&shape)
+            .and(volume(&[planes, rows, columns, element.size()]))
+            .and_then(|bytes| Layout::from_size_align(bytes, element.align()).ok())
+            .ok_or_else(|| {
+                let size = element.size();
+                error!(
+                    LimitExceeded,
+                    "the size of a buffer of {shape:?} elements of {size} bytes overflows"
+                )
+            })?;
+        let size = [planes, rows, columns * element.size()];
+        Ok(Self {
+            storage: Storage::new(size, layout, contents),
+            area: Area::whole(size),
+            shape,
+            element_size: element.size(),
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    pub fn narrow(mut self, bounds: impl Bounds<D>) -> Result<Self> {
+        let ranges = bounds.resolve(self.shape);
+        let mut axes = ranges.iter().zip(self.shape);
+        if axes.any(|(range, len)| range.start > range.end || range.end > len as u128) {
+            let ranges = Axes(&ranges);
+            return Err(error!(
+                InvalidRange,
+                "the range {ranges} is not within {self}"
+            ));
+        }
+        for (axis, range) in ranges.into_iter().enumerate() {
+            let (start, end) = (range.start as usize, range.end as usize);
+            let unit = if axis == D - 1 { self.element_size } else { 1 };
+            let padded_axis = 3 - D + axis;
+            let origin = self.area.start[padded_axis];
+            self.area.start[padded_axis] = origin + start * unit;
+            self.area.end[padded_axis] = origin + end * unit;
+            self.shape[axis] = end - start;
+        }
+        Ok(self)
+    }
+
+    /// The same bytes, with each row made of other elements.
+    pub fn reinterpret(mut self, element: Layout, name: &str) -> Result<Self> {
+        let (size, bytes) = (element.size(), self.area.size()[2]);
+        if size == 0 || !bytes.is_multiple_of(size) {
+            return Err(error!(
+                InvalidRange,
+                "{self} cannot be reinterpreted as `{name}`: {bytes} bytes are not a whole number \
+                 of elements of {size}"
+            ));
+        }
+        // Device code assumes more alignment than the type asks for, to load elements whole.
+        let align = device_alignment(size).max(element.align());
+        let (offset, pitch) = (self.area.start[2], self.storage.size[2]);
+        if !offset.is_multiple_of(align)
+            || (D > 1 && !pitch.is_multiple_of(align))
+            || !self.storage.is_aligned_to(element.align())
+        {
+            return Err(error!(
+                InvalidRange,
+                "{self} cannot be reinterpreted as `{name}`: it starts at byte {offset} of rows of \
+                 {pitch}, and it and its memory have to be aligned to {align}"
+            ));
+        }
+        self.shape[D - 1] = bytes / size;
+        self.element_size = size;
+        Ok(self)
+    }
+
+    /// The argument for a kernel whose device has these elements in `block`.
+    pub fn raw(&self, block: &Block) -> Raw<D> {
+        let pitch = [block.pitch[0], block.pitch[1], self.element_size];
+        Raw {
+            start: block.address as *mut u8,
+            shape: self.shape,
+            pitch: std::array::from_fn(|axis| pitch[3 - D + axis]),
+        }
+    }
+}
+
+impl<const D: usize> fmt::Display for Window<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.area != Area::whole(self.storage.size) {
+            f.write_str("a part of ")?;
+        }
+        write!(
+            f,
+            "buffer {} with {} elements",
+            self.storage.id,
+            Axes(&self.shape)
+        )
+    }
+}
+
+impl<const D: usize> fmt::Debug for Window<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Shows one axis alone, and several in brackets.
+pub(crate) struct Axes<'a, T>(pub &'a [T]);
+
+impl<T: fmt::Debug> fmt::Display for Axes<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            [only] => write!(f, "{only:?}"),
+            axes => write!(f, "{axes:?}"),
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! The host's processor, with every core.
+
+use std::alloc::Layout;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+use std::{fs, iter, thread};
+
+use falx_image::catalog::HostImage;
+use parking_lot::RwLock;
+use rayon_core::{ThreadPool, ThreadPoolBuilder};
+
+use super::host::{self, Run, Sequence};
+use super::{Aspect, Backend, Call, Code, DeviceKind, Found, Info, Kernel, Limits};
+use super::{Memory, MemoryKind, Op, Replay, Sizes};
+use crate::Result;
+use crate::graph::Place;
+
+/// The stack for recursion, unless the launch sets it.
+const STACK: usize = 1 << 20;
+/// Work shorter than this is done sooner than other cores can be woken.
+const WORTH_SHARING: Duration = Duration::from_micros(20);
+
+pub(crate) static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+
+/// The thread that starts a kernel works on it too, so these are one fewer than the cores. The pool
+/// is falx's own, because a program's Rayon tasks may be the ones that wait for the kernel.
+static HELPERS: LazyLock<Option<ThreadPool>> = LazyLock::new(|| {
+    let builder = ThreadPoolBuilder::new()
+        .num_threads(*CORES - 1)
+        .stack_size(8 << 20)
+        .thread_name(|index| format!("falx-cpu-{index}"));
+    (*CORES > 1).then(|| builder.build().ok()).flatten()
+});
+
+pub(crate) fn find() -> Found {
+    let memory = system_fact("/proc/meminfo", "MemTotal")
+        .and_then(|total| total.strip_suffix(" kB")?.parse::<usize>().ok());
+    Found {
+        info: Info {
+            id: "cpu".into(),
+            name: system_fact("/proc/cpuinfo", "model name").unwrap_or_else(|| "CPU".into()),
+            kind: DeviceKind::Cpu,
+            memory: memory.map_or(isize::MAX as usize, |kib| kib << 10),
+            limits: Limits::new(*CORES),
+            aspects: Aspect::ALL.into(),
+        },
+        open: Box::new(|| Ok(Arc::new(Cpu { images: images() }))),
+    }
+}
+
+fn system_fact(file: &str, key: &str) -> Option<String> {
+    let text = fs::read_to_string(file).ok()?;
+    let line = text.lines().find(|line| line.starts_with(key))?;
+    Some(line.split_once(':')?.1.trim().into())
+}
+
+/// The images that this processor can run, best first.
+fn images() -> &'static [HostImage] {
+    #[cfg(target_arch = "x86_64")]
+    {
+        macro_rules! has {
+            ($($feature:tt)+) => { $(is_x86_feature_detected!($feature))&&+ };
+        }
+        if has!("avx2" "bmi1" "bmi2" "f16c" "fma" "lzcnt" "movbe") {
+            return if has!("avx512f" "avx512bw" "avx512cd" "avx512dq" "avx512vl") {
+                &[HostImage::V4, HostImage::V3]
+            } else {
+                &[HostImage::V3]
+            };
+        }
+    }
+    &[]
+}
+
+struct Cpu {
+    images: &'static [HostImage],
+}
+
+impl Backend for Cpu {
+    fn place(&self) -> Place {
+        Place::HOST
+    }
+
+    fn allocate(&self, layout: Layout, _: MemoryKind) -> Result<Memory> {
+        Memory::zeroed(layout)
+    }
+
+    fn prepare(&self, kernel: &'static Kernel, sizes: &Sizes) -> Result<Code> {
+        if let Some(Ok(needs)) = kernel.images().map(|images| &images.cpu)
+            && let Some(entry) = self.images.iter().find_map(|&image| kernel.entry(image))
+        {
+            host::image(entry, *needs, sizes)
+        } else {
+            host::closure(sizes)
+        }
+    }
+
+    unsafe fn run(&self, op: &Op) -> Result<()> {
+        // SAFETY: the caller vouches for the operation's memory.
+        unsafe {
+            match op {
+                Op::Kernel(call) => return Run::launch(call, STACK, |run| spread(call, run)),
+                Op::Copy(transfer) => host::copy(transfer),
+                Op::Fill(fill) => host::fill(fill),
+                Op::Prefetch { .. } => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn record(self: Arc<Self>, ops: Vec<Op>) -> Result<Arc<dyn Replay>> {
+        Ok(Arc::new(Sequence { backend: self, ops }))
+    }
+}
+
+/// The work-items of one launch that no thread has taken yet.
+struct Remaining {
+    next: AtomicUsize,
+    items: usize,
+}
+
+impl Remaining {
+    /// Takes a share of what is left. Shares shrink towards the end, so that uneven work-items
+    /// still keep every core busy, and stay a multiple of the widest vector loop where they can.
+    fn take(&self) -> Option<Range<usize>> {
+        let least = (self.items / (*CORES * 256)).max(1);
+        let end = |start: usize| {
+            let share = ((self.items - start) / (*CORES * 8)).max(least);
+            let share = if share > 64 { share & !63 } else { share };
+            start + share.min(self.items - start)
+        };
+        let claim = |start| (start < self.items).then(|| end(start));
+        let start = self.next.fetch_update(Relaxed, Relaxed, claim).ok()?;
+        Some(start..end(start))
+    }
+}
+
+/// Runs every work-item, on as many cores as pays.
+///
+/// # Safety
+/// As [`Backend::run`].
+unsafe fn spread(call: &Call, run: &Run) {
+    let items = call.items();
+    if items == 1 {
+        // SAFETY: this is the only work-item.
+        return unsafe { run.work(iter::once(0..1)) };
+    }
+    let started = Instant::now();
+    let item_time = &call.kernel.item_time;
+    let expected =
+        Duration::from_nanos(item_time.load(Relaxed).saturating_mul(items as u64) / 1000);
+
+    // A kernel that was quick last time starts alone, and calls for help if it proves slow.
+    let mut done = 0;
+    if expected < WORTH_SHARING {
+        let shares = iter::from_fn(|| {
+            let start = done;
+            if start == items || (start > 0 && started.elapsed() > WORTH_SHARING) {
+                return None;
+            }
+            done += (3 * start)
+                .max(items / (*CORES * 8))
+                .clamp(1, items - start);
+            Some(start..done)
+        });
+        // SAFETY: the shares are disjoint.
+        unsafe { run.work(shares) };
+    }
+    let mut busy = started.elapsed();
+    if done < items {
+        let next = AtomicUsize::new(done);
+        // SAFETY: what remains has not been run.
+        busy += unsafe { share(run, Remaining { next, items }) };
+    }
+    item_time.store((busy.as_nanos() * 1000 / items as u128) as u64, Relaxed);
+}
+
+/// Runs what remains here and on the helpers. Returns the time worked, waking and waiting aside.
+///
+/// # Safety
+/// As [`Run::work`].
+unsafe fn share(run: &Run, remaining: Remaining) -> Duration {
+    // Helpers work under the read lock. One that starts late, because it was busy with another
+    // kernel, finds the address gone, so nobody has to wait for it.
+    let address = RwLock::new(Some(&raw const *run as usize));
+    let helpers = (*CORES).min(remaining.items) - 1;
+    let shared = Arc::new((address, remaining, AtomicUsize::new(0)));
+    let work = move || {
+        let (address, remaining, nanoseconds) = &*shared;
+        if let Some(address) = *address.read() {
+            let started = Instant::now();
+            // SAFETY: the run lives while its address is there, and shares are disjoint.
+            unsafe { (*(address as *const Run)).work(iter::from_fn(|| remaining.take())) };
+            nanoseconds.fetch_add(started.elapsed().as_nanos() as usize, Relaxed);
+        }
+        shared
+    };
+    if let Some(pool) = &*HELPERS {
+        for work in iter::repeat_n(work.clone(), helpers) {
+            pool.spawn(|| drop(work()));
+        }
+    }
+    let (address, _, nanoseconds) = &*work();
+    *address.write() = None;
+    Duration::from_nanos(nanoseconds.load(Relaxed) as u64)
+}

@@ -1,0 +1,206 @@
+//! One launch on the host's processor, of a compiled image or of the closure itself.
+
+use std::alloc::Layout;
+use std::cell::UnsafeCell;
+use std::mem::transmute;
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use falx_image::catalog::Needs;
+use falx_image::failure::{Failure, Report};
+use falx_image::launch::{Entry, GATES, Heap, Launch, Status, Work};
+use falx_image::output::{COUNT_SIZE, Output};
+use parking_lot::Mutex;
+
+use super::panics;
+use crate::Result;
+use crate::backend::{Call, Code, Memory, Sizes};
+use crate::error::error;
+
+/// The handle of a [`Code`] that stands for the descriptor's own entry.
+const CLOSURE: usize = 0;
+/// Stack that every kernel gets, beyond what it is known to need.
+const SPARE_STACK: usize = 256 << 10;
+const MAX_STACK: usize = 1 << 30;
+
+/// Heaps and print buffers that no launch is using, with their sizes.
+static SCRATCH: Mutex<Vec<(usize, Memory)>> = Mutex::new(Vec::new());
+const SCRATCH_KEPT: usize = 4;
+
+/// Code that runs the closure itself.
+pub(in crate::backend) fn closure(sizes: &Sizes) -> Result<Code> {
+    checked(CLOSURE, Needs::default(), sizes)
+}
+
+/// Code that runs a compiled entry.
+pub(in crate::backend) fn image(entry: Entry, needs: Needs, sizes: &Sizes) -> Result<Code> {
+    checked(entry as usize, needs, sizes)
+}
+
+fn checked(handle: usize, needs: Needs, sizes: &Sizes) -> Result<Code> {
+    match sizes.stack {
+        Some(stack) if stack > MAX_STACK => Err(error!(
+            LimitExceeded,
+            "it asks for a stack of {stack} bytes, and the limit is {MAX_STACK}"
+        )),
+        _ => Ok(Code { handle, needs }),
+    }
+}
+
+/// A heap or a print buffer, on loan from [`SCRATCH`].
+struct Scratch(Option<(usize, Memory)>);
+
+impl Scratch {
+    /// At least `size` bytes of which the first `zeroed` are zero, or nothing unless it is `needed`.
+    fn take(needed: bool, size: usize, zeroed: usize) -> Result<Self> {
+        if !needed {
+            return Ok(Self(None));
+        }
+        let mut kept = SCRATCH.lock();
+        let memory = match kept.iter().position(|&(kept, _)| kept == size) {
+            Some(index) => kept.remove(index).1,
+            None => Memory::zeroed(
+                Layout::array::<u8>(size)
+                    .map_err(|_| error!(OutOfMemory, "the host has no room for {size} bytes"))?,
+            )?,
+        };
+        drop(kept);
+        // SAFETY: the memory is ours, and callers keep `zeroed` within `size`.
+        unsafe { (memory.address() as *mut u8).write_bytes(0, zeroed) };
+        Ok(Self(Some((size, memory))))
+    }
+
+    fn parts(&self) -> (*mut u8, usize) {
+        let parts = self
+            .0
+            .as_ref()
+            .map(|(size, memory)| (memory.address(), *size));
+        let (address, size) = parts.unwrap_or_default();
+        (address as *mut u8, size)
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Some(scratch) = self.0.take() {
+            let mut kept = SCRATCH.lock();
+            if kept.len() == SCRATCH_KEPT {
+                kept.remove(0);
+            }
+            kept.push(scratch);
+        }
+    }
+}
+
+/// A launch in progress. Any number of threads may run parts of it.
+pub(in crate::backend) struct Run<'a> {
+    call: &'a Call,
+    stack: usize,
+    /// Nonzero once a work-item has failed.
+    status: AtomicU64,
+    /// An image's failure.
+    failure: UnsafeCell<Failure>,
+    /// A closure's failure.
+    panic: OnceLock<Report>,
+    heap: Scratch,
+    output: Scratch,
+}
+
+// SAFETY: only the work-item that sets `status` writes `failure`, which is read after all have ended.
+unsafe impl Sync for Run<'_> {}
+
+impl<'a> Run<'a> {
+    /// Calls `drive` to run the work-items, then prints what they printed and returns their failure.
+    /// Recursion gets `default_stack` bytes unless the launch says otherwise.
+    pub fn launch(call: &'a Call, default_stack: usize, drive: impl FnOnce(&Self)) -> Result<()> {
+        let (needs, sizes) = (call.code.needs, call.sizes);
+        let heap = Heap {
+            size: sizes.heap,
+            ..Heap::NONE
+        };
+        let run = Self {
+            call,
+            stack: sizes.stack.unwrap_or(default_stack),
+            status: AtomicU64::new(0),
+            failure: UnsafeCell::new(Failure::CLEAR),
+            panic: OnceLock::new(),
+            heap: Scratch::take(needs.heap, heap.size, heap.map_size())?,
+            output: Scratch::take(needs.output, sizes.output.max(COUNT_SIZE), COUNT_SIZE)?,
+        };
+        drive(&run);
+        if needs.output {
+            let (start, size) = run.output.parts();
+            // SAFETY: the buffer is initialized, and the kernel has ended.
+            call.print(unsafe { std::slice::from_raw_parts(start, size) });
+        }
+        // SAFETY: the kernel has ended.
+        let failure = unsafe { &*run.failure.get() };
+        match run.panic.get().cloned().or_else(|| failure.report()) {
+            Some(report) => Err(call.error(&report, run.stack)),
+            None => Ok(()),
+        }
+    }
+
+    /// Runs the work-items with these row-major indices, until one fails on any thread.
+    ///
+    /// # Safety
+    /// As [`Backend::run`](crate::backend::Backend::run), and no work-item is run twice.
+    pub unsafe fn work(&self, runs: impl Iterator<Item = Range<usize>>) {
+        let call = self.call;
+        let entry = match call.code.handle {
+            CLOSURE => call.kernel.descriptor.entry,
+            // SAFETY: `image` made the handle from an entry.
+            handle => unsafe { transmute::<usize, Entry>(handle) },
+        };
+        let launch = self.context();
+        let mut work = Work {
+            id: [0; 3],
+            count: 0,
+        };
+        let body = || {
+            for mut run in runs {
+                while !run.is_empty() {
+                    if self.status.load(Relaxed) != 0 {
+                        return;
+                    }
+                    work.id = call.id(run.start);
+                    work.count = run.len().min(call.range[2] - work.id[2]);
+                    run.start += work.count;
+                    // SAFETY: the arguments are this entry's, and the run lies within one row.
+                    unsafe { entry(call.arguments.as_ptr(), &launch, &mut work) };
+                }
+            }
+        };
+        let stack = self.stack + call.code.needs.stack + SPARE_STACK;
+        if let Err(mut report) = stacker::maybe_grow(stack, stack, || panics::catch(body)) {
+            let ([plane, row, column], [_, rows, columns]) = (work.id, call.range);
+            report.item = ((plane * rows + row) * columns + column) as u64;
+            self.panic.get_or_init(|| report);
+            self.status.store(1, Relaxed);
+        }
+    }
+
+    fn context(&self) -> Launch {
+        let (heap, output) = (self.heap.parts(), self.output.parts());
+        Launch {
+            range: self.call.range,
+            origin: [0; 3],
+            status: Status {
+                word: self.status.as_ptr(),
+                failed: 1,
+            },
+            gates: [Status::NONE; GATES],
+            failure: self.failure.get(),
+            output: Output {
+                base: output.0,
+                size: output.1,
+            },
+            heap: Heap {
+                base: heap.0,
+                size: heap.1,
+            },
+            stack_size: self.stack,
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! What the two back ends that run on the host's processor, `cpu` and `sim`, have in common.
+
+mod launch;
+pub(crate) mod panics;
+
+use std::ptr;
+use std::sync::Arc;
+
+pub(super) use launch::{Run, closure, image};
+
+use super::{Backend, Fill, Op, Replay, Transfer};
+use crate::Result;
+
+/// # Safety
+/// As [`Backend::run`].
+pub(crate) unsafe fn copy(Transfer { from, to }: &Transfer) {
+    for (source, target) in from.rows().zip(to.rows()) {
+        // SAFETY: the rows are live, disjoint and of this length.
+        unsafe { ptr::copy_nonoverlapping(source as *const u8, target as *mut u8, to.size[2]) };
+    }
+}
+
+/// # Safety
+/// As [`Backend::run`].
+pub(super) unsafe fn fill(Fill { to, element }: &Fill) {
+    // Doubling stops at a size that stays in the cache.
+    let most = 16384usize.next_multiple_of(element.len());
+    for row in to.rows() {
+        // SAFETY: the row is live, and ours alone.
+        let row = unsafe { std::slice::from_raw_parts_mut(row as *mut _, to.size[2]) };
+        row[..element.len()].copy_from_slice(element);
+        let mut done = element.len();
+        while done < row.len() {
+            let more = done.min(most).min(row.len() - done);
+            row.copy_within(..more, done);
+            done += more;
+        }
+    }
+}
+
+/// A recording that is replayed by running each operation in turn.
+pub(super) struct Sequence {
+    pub backend: Arc<dyn Backend>,
+    pub ops: Vec<Op>,
+}
+
+impl Replay for Sequence {
+    unsafe fn run(&self) -> Result<()> {
+        // SAFETY: the caller vouches for every operation.
+        (self.ops.iter()).try_for_each(|op| unsafe { self.backend.run(op) })
+    }
+}

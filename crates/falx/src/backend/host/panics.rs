@@ -1,0 +1,64 @@
+//! Catches panics, with their place in the source, and keeps them off standard error.
+
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use falx_image::failure::{Cause, Report};
+
+use crate::Result;
+use crate::backend::{Label, report, sim};
+use crate::error::error;
+
+thread_local! {
+    static CATCHING: Cell<bool> = const { Cell::new(false) };
+    static LOCATION: Cell<Option<(String, u32, u32)>> = const { Cell::new(None) };
+}
+
+/// Puts a hook in front of the program's own, once. Only the hook is told where a panic happened.
+pub(crate) fn install_hook() {
+    static INSTALLED: Once = Once::new();
+    // The hook cannot be changed during a panic, and a panic that aborts has to be printed.
+    if std::thread::panicking() || cfg!(panic = "abort") {
+        return;
+    }
+    INSTALLED.call_once(|| {
+        let earlier = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            if CATCHING.get() {
+                let at = info.location();
+                LOCATION.set(at.map(|at| (at.file().into(), at.line(), at.column())));
+            } else {
+                earlier(info);
+                sim::print_seed();
+            }
+        }));
+    });
+}
+
+/// Runs `body`, and describes its panic if it has one. The report's work-item is zero.
+pub(super) fn catch(body: impl FnOnce()) -> Result<(), Report> {
+    let outer = CATCHING.replace(true);
+    let result = panic::catch_unwind(AssertUnwindSafe(body));
+    CATCHING.set(outer);
+    result.map_err(|payload| {
+        let (file, line, column) = LOCATION.take().unwrap_or_default();
+        let message = (payload.downcast_ref::<&str>().copied())
+            .or_else(|| payload.downcast_ref::<String>().map(String::as_str))
+            .unwrap_or("a value that is not a string");
+        Report {
+            cause: Cause::Panic,
+            item: 0,
+            detail: 0,
+            file,
+            line,
+            column,
+            message: message.into(),
+        }
+    })
+}
+
+/// Runs a host task.
+pub(crate) fn run_task(label: &Label, body: impl FnOnce()) -> Result<()> {
+    catch(body).map_err(|panic| error!(Panic, "the {label} {}", report::panicked(&panic)))
+}

@@ -1,0 +1,91 @@
+//! What is known of a device before it is opened.
+
+use std::sync::Arc;
+
+use super::Backend;
+use crate::Result;
+
+/// The sort of hardware behind a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// The host's processor.
+    Cpu,
+    /// A graphics processor.
+    Gpu,
+    /// The checking device, `sim`.
+    Simulator,
+}
+
+/// A feature that not every device has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Aspect {
+    /// 16-bit floating point.
+    Fp16,
+    /// 64-bit floating point.
+    Fp64,
+    /// 64-bit atomics.
+    Atomic64,
+    /// [`usm::DeviceMemory`](crate::usm::DeviceMemory).
+    UsmDevice,
+    /// [`usm::HostMemory`](crate::usm::HostMemory).
+    UsmHost,
+    /// [`usm::SharedMemory`](crate::usm::SharedMemory).
+    UsmShared,
+}
+
+impl Aspect {
+    pub(crate) const ALL: [Self; 6] = [
+        Self::Fp16,
+        Self::Fp64,
+        Self::Atomic64,
+        Self::UsmDevice,
+        Self::UsmHost,
+        Self::UsmShared,
+    ];
+}
+
+/// How large things can be on a device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Cores or multiprocessors.
+    pub compute_units: usize,
+    /// The bytes that a kernel's captures and accessors may take together.
+    pub argument_size: usize,
+}
+
+impl Limits {
+    /// CUDA's 4 KiB of parameters, less the launch context. It is the same everywhere, so that a
+    /// kernel tested on one device fits the others.
+    pub(crate) const ARGUMENT_SIZE: usize = 4096 - 256;
+
+    pub(crate) fn new(compute_units: usize) -> Self {
+        Self {
+            compute_units,
+            argument_size: Self::ARGUMENT_SIZE,
+        }
+    }
+}
+
+const _: () = assert!(size_of::<falx_image::launch::Launch>() + Limits::ARGUMENT_SIZE <= 4096);
+
+#[derive(Debug)]
+pub(crate) struct Info {
+    /// What selects it in `FALX_DEVICE`.
+    pub id: String,
+    pub name: String,
+    pub kind: DeviceKind,
+    /// In bytes.
+    pub memory: usize,
+    pub limits: Limits,
+    pub aspects: Vec<Aspect>,
+}
+
+/// A device that is present.
+pub(crate) struct Found {
+    pub info: Info,
+    /// Called once, when the device is first used.
+    pub open: Box<dyn Fn() -> Result<Arc<dyn Backend>> + Send + Sync>,
+}

@@ -1,0 +1,77 @@
+//! Owned memory, wherever it is.
+
+use std::alloc::{self, Layout};
+use std::mem::{ManuallyDrop, MaybeUninit};
+
+use crate::Result;
+use crate::error::error;
+
+/// Who can reach an allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    /// The device alone.
+    Device,
+    /// Both, and it stays on the host.
+    Host,
+    /// Both, and it moves to whichever touches it.
+    Shared,
+}
+
+/// An address, and what to do when it is no longer used.
+pub(crate) struct Memory {
+    address: usize,
+    release: Option<Box<dyn FnOnce() + Send + Sync>>,
+}
+
+impl Memory {
+    /// What allocations are aligned to, at least.
+    pub const ALIGN: usize = 256;
+
+    pub fn new(address: usize, release: impl FnOnce() + Send + Sync + 'static) -> Self {
+        Self {
+            address,
+            release: Some(Box::new(release)),
+        }
+    }
+
+    /// Takes over a vector's memory.
+    pub fn from_vec<T: Copy + 'static>(elements: Vec<T>) -> Self {
+        let mut elements = ManuallyDrop::new(elements);
+        let (address, capacity) = (elements.as_mut_ptr() as usize, elements.capacity());
+        // SAFETY: these are the vector's own parts, and no element is looked at.
+        Self::new(address, move || unsafe {
+            Vec::from_raw_parts(address as *mut MaybeUninit<T>, 0, capacity);
+        })
+    }
+
+    /// Zeroed host memory. Large allocations take no pages until they are touched.
+    pub fn zeroed(layout: Layout) -> Result<Self> {
+        let refused = || {
+            let size = layout.size();
+            error!(OutOfMemory, "the host has no room for {size} bytes")
+        };
+        // The system allocator writes the zeros itself if it is also asked for an alignment.
+        let align = layout.align().max(Self::ALIGN);
+        let padded = Layout::array::<u8>(layout.size() + align).map_err(|_| refused())?;
+        // SAFETY: `padded` is not empty.
+        let start = unsafe { alloc::alloc_zeroed(padded) } as usize;
+        if start == 0 {
+            return Err(refused());
+        }
+        // SAFETY: this frees what was just allocated, once.
+        let release = move || unsafe { alloc::dealloc(start as *mut u8, padded) };
+        Ok(Self::new(start.next_multiple_of(align), release))
+    }
+
+    pub fn address(&self) -> usize {
+        self.address
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if let Some(release) = self.release.take() {
+            release();
+        }
+    }
+}

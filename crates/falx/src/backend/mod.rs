@@ -1,0 +1,87 @@
+//! What the runtime asks of a device, and the devices that answer.
+//!
+//! Everything that reaches a back end has been checked, and is in the device's own addresses.
+
+pub(crate) mod cpu;
+pub(crate) mod cuda;
+pub(crate) mod host;
+mod info;
+mod kernel;
+mod memory;
+mod op;
+mod report;
+pub(crate) mod sim;
+mod streams;
+
+use std::alloc::Layout;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+pub use info::{Aspect, DeviceKind, Limits};
+pub(crate) use info::{Found, Info};
+pub(crate) use kernel::{Arguments, Code, Kernel, Sizes};
+pub(crate) use memory::{Memory, MemoryKind};
+pub(crate) use op::{Block, Call, Fill, Label, Op, Transfer};
+pub(crate) use streams::{Prior, Span, Streams, Ticket};
+
+use crate::Result;
+use crate::graph::Place;
+
+/// One open device.
+pub(crate) trait Backend: Send + Sync {
+    /// The memory that its kernels see.
+    fn place(&self) -> Place;
+
+    /// Allocates memory with arbitrary contents.
+    fn allocate(&self, layout: Layout, kind: MemoryKind) -> Result<Memory>;
+
+    /// Finds or loads a kernel's code, ready for a launch with these sizes.
+    fn prepare(&self, kernel: &'static Kernel, sizes: &Sizes) -> Result<Code>;
+
+    /// Does one operation, and returns when it has finished.
+    ///
+    /// # Safety
+    /// The memory that `op` names is live, and nothing else uses it in a way that conflicts.
+    unsafe fn run(&self, op: &Op) -> Result<()>;
+
+    /// The device's own queues, if it can take operations without a thread waiting for each.
+    fn streams(&self) -> Option<&'static dyn Streams> {
+        None
+    }
+
+    /// Makes transfers of this host memory faster while the result lives, if the device can.
+    fn pin(&self, _address: usize, _size: usize) -> Option<Memory> {
+        None
+    }
+
+    /// Readies operations to be run in order, many times.
+    fn record(self: Arc<Self>, ops: Vec<Op>) -> Result<Arc<dyn Replay>>;
+
+    /// Whether ready commands should run in a shuffled order, to expose missing edges.
+    fn shuffles(&self) -> bool {
+        false
+    }
+}
+
+/// Recorded operations.
+pub(crate) trait Replay: Send + Sync {
+    /// Runs them up to the first that fails.
+    ///
+    /// # Safety
+    /// As [`Backend::run`], for each of them.
+    unsafe fn run(&self) -> Result<()>;
+}
+
+/// A place for a device with memory of its own.
+fn new_place() -> Place {
+    static NEXT: AtomicU32 = AtomicU32::new(Place::HOST.0 + 1);
+    Place(NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+fn no_room(device: &str, size: usize, free: usize, total: usize) -> crate::Error {
+    crate::error::error!(
+        OutOfMemory,
+        "{device} has no room for {size} bytes: {free} of its {total} are free. A buffer's memory \
+         is freed once it has been dropped and its commands have finished"
+    )
+}

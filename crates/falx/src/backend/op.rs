@@ -1,0 +1,176 @@
+//! The things that a device does.
+
+use std::fmt;
+use std::mem::MaybeUninit;
+use std::panic::Location;
+use std::sync::Arc;
+
+use super::{Arguments, Code, Kernel, Sizes};
+
+pub(crate) enum Op {
+    Kernel(Call),
+    Copy(Transfer),
+    Fill(Fill),
+    /// Starts moving shared memory to the device.
+    Prefetch {
+        address: usize,
+        size: usize,
+    },
+}
+
+impl Op {
+    /// Whether it touches no byte. Back ends are never given such an operation.
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Self::Kernel(call) => call.items() == 0,
+            Self::Copy(Transfer { to, .. }) | Self::Fill(Fill { to, .. }) => to.bytes() == 0,
+            Self::Prefetch { size, .. } => *size == 0,
+        }
+    }
+}
+
+/// Names a command in errors and traces.
+#[derive(Clone, Debug)]
+pub(crate) struct Label {
+    /// Such as "kernel" or "host task".
+    pub what: &'static str,
+    /// The name that the program gave it.
+    pub name: Option<Arc<str>>,
+    /// Where it was submitted.
+    pub location: &'static Location<'static>,
+}
+
+impl Label {
+    #[track_caller]
+    pub fn here(what: &'static str) -> Self {
+        Self {
+            what,
+            name: None,
+            location: Location::caller(),
+        }
+    }
+}
+
+impl fmt::Display for Label {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.what)?;
+        if let Some(name) = &self.name {
+            write!(f, " `{name}`")?;
+        }
+        write!(f, " at {}:{}", self.location.file(), self.location.line())
+    }
+}
+
+/// One launch of a kernel, over at least one work-item.
+pub(crate) struct Call {
+    pub label: Label,
+    pub kernel: &'static Kernel,
+    pub code: Code,
+    pub range: [usize; 3],
+    pub arguments: Arguments,
+    pub sizes: Sizes,
+}
+
+impl Call {
+    pub fn items(&self) -> usize {
+        self.range.iter().product()
+    }
+
+    /// The global id of the work-item with this row-major index.
+    pub fn id(&self, index: usize) -> [usize; 3] {
+        let [_, rows, columns] = self.range;
+        if index < columns {
+            return [0, 0, index];
+        }
+        let row = index / columns;
+        [row / rows, row % rows, index % columns]
+    }
+}
+
+/// Planes of rows of bytes, at an address.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Block {
+    pub address: usize,
+    /// The bytes from one plane to the next, and from one row to the next.
+    pub pitch: [usize; 2],
+    pub size: [usize; 3],
+}
+
+impl Block {
+    pub fn linear(address: usize, bytes: usize) -> Self {
+        Self {
+            address,
+            pitch: [bytes; 2],
+            size: [1, 1, bytes],
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.size.iter().product()
+    }
+
+    /// Whether there is no gap between its rows.
+    pub fn is_linear(&self) -> bool {
+        let [planes, rows, bytes] = self.size;
+        (rows <= 1 || self.pitch[1] == bytes) && (planes <= 1 || self.pitch[0] == rows * bytes)
+    }
+
+    /// The address of each row.
+    pub fn rows(self) -> impl Iterator<Item = usize> {
+        self.planes()
+            .flat_map(move |plane| (0..self.size[1]).map(move |row| plane + row * self.pitch[1]))
+    }
+
+    /// The address of each plane.
+    pub fn planes(self) -> impl Iterator<Item = usize> {
+        (0..self.size[0]).map(move |plane| self.address + plane * self.pitch[0])
+    }
+
+    /// The same bytes as one row, if they are contiguous.
+    pub fn flattened(self) -> Self {
+        if self.is_linear() {
+            Self::linear(self.address, self.bytes())
+        } else {
+            self
+        }
+    }
+}
+
+/// A copy between disjoint blocks of one size. Either may be on the host.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Transfer {
+    pub from: Block,
+    pub to: Block,
+}
+
+impl Transfer {
+    pub fn new(from: Block, to: Block) -> Self {
+        if from.is_linear() && to.is_linear() {
+            Self {
+                from: from.flattened(),
+                to: to.flattened(),
+            }
+        } else {
+            Self { from, to }
+        }
+    }
+}
+
+/// Repeats an element over a block whose rows hold a whole number of them.
+pub(crate) struct Fill {
+    pub to: Block,
+    /// May have padding, so it can be copied but not looked at.
+    pub element: Box<[MaybeUninit<u8>]>,
+}
+
+impl Fill {
+    pub fn new<T: Copy>(to: Block, value: &T) -> Self {
+        // SAFETY: any value is a run of possibly uninitialized bytes.
+        let bytes =
+            unsafe { std::slice::from_raw_parts((&raw const *value).cast(), size_of::<T>()) };
+        Self {
+            to: to.flattened(),
+            element: bytes.into(),
+        }
+    }
+}

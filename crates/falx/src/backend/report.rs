@@ -1,0 +1,100 @@
+//! Turns what a kernel left behind into errors and text.
+
+use std::fmt::Write;
+
+use falx_image::catalog::Obstacle;
+use falx_image::failure::{Cause, Report};
+use falx_image::output::Printed;
+
+use super::Call;
+use crate::{Error, ErrorKind};
+
+impl Call {
+    /// The error for a work-item's failure, in a launch that had `stack` bytes for recursion.
+    pub fn error(&self, report: &Report, stack: usize) -> Error {
+        let Report { detail, .. } = *report;
+        let (kind, what) = match report.cause {
+            Cause::Panic => (ErrorKind::Panic, panicked(report)),
+            Cause::Obstacle => {
+                let images = self.kernel.images();
+                let obstacle = images.and_then(|images| images.obstacles.get(detail as usize));
+                (ErrorKind::HostOnly, reached(obstacle))
+            }
+            Cause::StackOverflow => (
+                ErrorKind::StackOverflow,
+                format!(
+                    "recursed past its stack of {stack} bytes; \
+                     ask for more with `q.with(StackSize(bytes))`"
+                ),
+            ),
+            Cause::HeapExhausted => (
+                ErrorKind::HeapExhausted,
+                format!(
+                    "found no room for {detail} bytes in a heap of {}; \
+                     ask for more with `q.with(HeapSize(bytes))`",
+                    self.sizes.heap
+                ),
+            ),
+            Cause::UnknownCallee => (
+                ErrorKind::UnknownCallee,
+                format!("called through the id {detail:#x}, which names no class or function"),
+            ),
+        };
+        let id = self.id(report.item as usize);
+        let id = &id[3 - self.kernel.descriptor.dimensions..];
+        let label = &self.label;
+        match id {
+            [] => Error::new(kind, format!("the {label} {what}")),
+            [index] => Error::new(kind, format!("work-item {index} of the {label} {what}")),
+            _ => Error::new(kind, format!("work-item {id:?} of the {label} {what}")),
+        }
+        .in_work_item(id)
+    }
+
+    /// Prints the contents of the launch's print buffer.
+    pub fn print(&self, buffer: &[u8]) {
+        let printed = Printed::decode(buffer);
+        print!("{}", printed.stdout);
+        eprint!("{}", printed.stderr);
+        if let Some(needed) = printed.size_needed {
+            eprintln!(
+                "falx: the {} printed more than its buffer of {} bytes holds, so lines are \
+                 missing; use `q.with(PrintBufferSize({needed}))`",
+                self.label, self.sizes.output
+            );
+        }
+    }
+}
+
+/// Describes a panic as the standard library does.
+pub(super) fn panicked(report: &Report) -> String {
+    let Report {
+        file,
+        line,
+        column,
+        message,
+        ..
+    } = report;
+    if file.is_empty() {
+        format!("panicked: {message}")
+    } else {
+        format!("panicked at {file}:{line}:{column}: {message}")
+    }
+}
+
+fn reached(obstacle: Option<&Obstacle>) -> String {
+    let Some(Obstacle {
+        what, help, chain, ..
+    }) = obstacle
+    else {
+        return "reached code that only the host can run".into();
+    };
+    let mut text = format!("reached {what}, which only the host can run");
+    for frame in chain {
+        let _ = write!(text, "\n  through `{}`", frame.function);
+        if let Some(source) = &frame.source {
+            let _ = write!(text, " at {source}");
+        }
+    }
+    text + "\n  help: " + help
+}

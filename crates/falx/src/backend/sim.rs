@@ -1,0 +1,165 @@
+//! A checking device: it has memory of its own that starts poisoned, and it runs work-items and
+//! ready commands in a shuffled order, so that a missing copy or edge shows without a GPU.
+
+use std::alloc::Layout;
+use std::env;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use falx_image::catalog::HostImage;
+
+use super::host::{self, Run, Sequence};
+use super::{Aspect, Backend, Code, DeviceKind, Found, Info, Kernel, Limits};
+use super::{Memory, MemoryKind, Op, Replay, Sizes};
+use crate::Result;
+use crate::error::error;
+use crate::graph::Place;
+
+pub(crate) const DEFAULT_MEMORY: usize = 8 << 30;
+const POISON: u8 = 0xa5;
+/// Larger ranges are shuffled in runs of several work-items.
+const MOST_RUNS: usize = 1 << 20;
+
+/// Set when the first simulator is opened.
+static SEED: OnceLock<u64> = OnceLock::new();
+
+/// The seed of every shuffle in this process.
+pub(crate) fn seed() -> u64 {
+    SEED.get().copied().unwrap_or_default()
+}
+
+fn choose_seed() -> Result<()> {
+    let seed = match env::var("FALX_SEED") {
+        Ok(text) if !text.is_empty() => text.parse().map_err(|_| {
+            error!(
+                DeviceUnavailable,
+                "FALX_SEED is `{text}`, which is not a whole number"
+            )
+        })?,
+        _ => fastrand::u32(..).into(),
+    };
+    SEED.get_or_init(|| seed);
+    Ok(())
+}
+
+fn seed_note(seed: u64) -> String {
+    format!("FALX_SEED={seed} repeats sim's order")
+}
+
+/// Follows a panic of the program's own, such as a failed assertion, if it has used a simulator.
+pub(super) fn print_seed() {
+    if let Some(&seed) = SEED.get() {
+        eprintln!("note: {}", seed_note(seed));
+    }
+}
+
+pub(crate) fn find(memory: usize, aspects: Vec<Aspect>) -> Found {
+    Found {
+        info: Info {
+            id: "sim".into(),
+            name: "falx simulator".into(),
+            kind: DeviceKind::Simulator,
+            memory,
+            limits: Limits::new(1),
+            aspects,
+        },
+        open: Box::new(move || {
+            choose_seed()?;
+            Ok(Arc::new(Sim {
+                place: super::new_place(),
+                memory,
+                free: Arc::new(AtomicUsize::new(memory)),
+            }))
+        }),
+    }
+}
+
+struct Sim {
+    place: Place,
+    memory: usize,
+    free: Arc<AtomicUsize>,
+}
+
+impl Backend for Sim {
+    fn place(&self) -> Place {
+        self.place
+    }
+
+    fn allocate(&self, layout: Layout, kind: MemoryKind) -> Result<Memory> {
+        let size = layout.size();
+        let charged = if kind == MemoryKind::Host { 0 } else { size };
+        let free = Arc::clone(&self.free);
+        free.fetch_update(Relaxed, Relaxed, |free| free.checked_sub(charged))
+            .map_err(|free| super::no_room("sim", size, free, self.memory))?;
+        let charge = Memory::new(0, move || _ = free.fetch_add(charged, Relaxed));
+        let memory = Memory::zeroed(layout)?;
+        // SAFETY: it was just allocated, with this size.
+        unsafe { (memory.address() as *mut u8).write_bytes(POISON, size) };
+        Ok(Memory::new(memory.address(), || drop((memory, charge))))
+    }
+
+    fn prepare(&self, kernel: &'static Kernel, sizes: &Sizes) -> Result<Code> {
+        if !Kernel::any_compiled() {
+            return host::closure(sizes);
+        }
+        let needs = kernel.image("sim", |images| &images.sim)?;
+        let entry = kernel.entry(HostImage::Sim).ok_or_else(|| {
+            error!(
+                KernelNotSupported,
+                "its image for sim was not linked; rebuild the program"
+            )
+        })?;
+        host::image(entry, *needs, sizes)
+    }
+
+    unsafe fn run(&self, op: &Op) -> Result<()> {
+        // SAFETY: the caller vouches for the operation's memory, and the runs are disjoint.
+        unsafe {
+            match op {
+                Op::Kernel(call) => {
+                    let runs = shuffled(call.items(), seed());
+                    Run::launch(call, Sizes::DEVICE_STACK, |run| run.work(runs)).map_err(
+                        |error| error.reword(|m| format!("{m} ({})", seed_note(seed()))),
+                    )?;
+                }
+                Op::Copy(transfer) => host::copy(transfer),
+                Op::Fill(fill) => host::fill(fill),
+                Op::Prefetch { .. } => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn record(self: Arc<Self>, ops: Vec<Op>) -> Result<Arc<dyn Replay>> {
+        Ok(Arc::new(Sequence { backend: self, ops }))
+    }
+
+    fn shuffles(&self) -> bool {
+        true
+    }
+}
+
+/// Runs that cover `0..items` once, in an order that depends only on the arguments.
+fn shuffled(items: usize, seed: u64) -> impl Iterator<Item = Range<usize>> {
+    let length = items.div_ceil(MOST_RUNS);
+    let mut starts: Vec<usize> = (0..items).step_by(length).collect();
+    fastrand::Rng::with_seed(seed).shuffle(&mut starts);
+    (starts.into_iter()).map(move |start| start..items.min(start.saturating_add(length)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_seed_alone_decides_the_order_of_work_items() {
+        let order = |seed| shuffled(100, seed).flatten().collect::<Vec<_>>();
+        assert_eq!(order(1), order(1));
+        assert_ne!(order(1), order(2));
+        let mut sorted = order(1);
+        assert!(!sorted.is_sorted());
+        sorted.sort_unstable();
+        assert_eq!(sorted, Vec::from_iter(0..100));
+    }
+}

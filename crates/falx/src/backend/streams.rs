@@ -1,0 +1,58 @@
+//! Devices that keep queues of their own, so that dependent operations need no trip to the host.
+
+use std::time::Instant;
+
+use super::Op;
+use crate::Result;
+use crate::graph::NodeId;
+
+/// Names an operation from [`Streams::issue`] until [`Streams::release`]. After that it means
+/// "finished", and is never mistaken for a later operation.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ticket {
+    pub slot: usize,
+    pub serial: u64,
+}
+
+/// An issued operation that another must follow.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Prior {
+    pub ticket: Ticket,
+    /// Whether the later one must not run if this one fails. Both are then kernels, and a kernel
+    /// has at most [`GATES`](falx_image::launch::GATES) such priors.
+    pub gate: bool,
+}
+
+/// When and where an operation ran.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Span {
+    pub start: Instant,
+    pub end: Instant,
+    /// Operations on one track do not overlap.
+    pub track: usize,
+}
+
+/// A device's queues. The scheduler calls these with its lock held, so none may wait for the device.
+pub(crate) trait Streams: Sync {
+    /// Whether `op` can be issued. If not, it goes to [`Backend::run`](super::Backend::run).
+    fn accepts(&self, op: &Op) -> bool;
+
+    /// Whether another operation can be issued now.
+    fn has_room(&self) -> bool;
+
+    /// Starts `op` once its priors have finished. Only a kernel can fail after this returns.
+    ///
+    /// # Safety
+    /// As [`Backend::run`](super::Backend::run), from when the priors have finished until
+    /// [`Self::poll`] reports `node`.
+    unsafe fn issue(&self, node: NodeId, op: &Op, priors: &[Prior], timed: bool) -> Result<Ticket>;
+
+    /// Adds the nodes that have finished since the last call.
+    fn poll(&self, finished: &mut Vec<NodeId>);
+
+    /// What became of a finished operation. One that a gate stopped has not failed by itself.
+    fn result(&self, ticket: Ticket, op: &Op) -> Result<Option<Span>>;
+
+    /// Forgets a finished operation, which `failed` by itself or through a gate.
+    fn release(&self, ticket: Ticket, failed: bool);
+}

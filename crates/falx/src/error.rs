@@ -1,0 +1,111 @@
+//! The one error type.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// The result of anything in falx that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, for a program to match on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The device that was asked for does not exist or cannot be used.
+    DeviceUnavailable,
+    /// The device has no code for the kernel.
+    KernelNotSupported,
+    /// A range lies outside its buffer, or does not match its launch or its element type.
+    InvalidRange,
+    /// One command would both read and change an element, or change it twice.
+    OverlappingAccess,
+    /// The call makes no sense for this queue, event or buffer in its present state.
+    InvalidUse,
+    /// A size overflows, or is past a limit of the device.
+    LimitExceeded,
+    /// The device or the host has no room for an allocation.
+    OutOfMemory,
+    /// The wait could never end, because the waiting thread itself holds the work back.
+    Deadlock,
+    /// A kernel or a host task panicked.
+    Panic,
+    /// A work-item reached code that only the host can run.
+    HostOnly,
+    /// A work-item recursed past the launch's stack size.
+    StackOverflow,
+    /// A work-item allocated past the launch's heap size.
+    HeapExhausted,
+    /// A work-item called an object or function whose id names nothing.
+    UnknownCallee,
+    /// The device's driver reported an error.
+    Driver,
+}
+
+/// Says what happened, to which kernel or buffer, and what to do about it.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    work_item: Option<Vec<usize>>,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details {
+            kind,
+            message: message.into(),
+            work_item: None,
+        }))
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The global id of the work-item that failed, with one number for each dimension of its range.
+    pub fn work_item(&self) -> Option<&[usize]> {
+        self.0.work_item.as_deref()
+    }
+
+    pub(crate) fn in_work_item(mut self, id: &[usize]) -> Self {
+        Arc::make_mut(&mut self.0).work_item = Some(id.to_vec());
+        self
+    }
+
+    /// Rewrites the message, to say more about where it happened.
+    pub(crate) fn reword(mut self, words: impl FnOnce(&str) -> String) -> Self {
+        Arc::make_mut(&mut self.0).message = words(&self.0.message);
+        self
+    }
+
+    /// Whether both are copies of one error.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)
+    }
+}
+
+// `main` and `unwrap` show this form, so it has to read well too.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {self}", self.kind())
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Makes an [`Error`] of the named kind with a formatted message.
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::Error::new($crate::ErrorKind::$kind, format!($($message)+))
+    };
+}
+pub(crate) use error;

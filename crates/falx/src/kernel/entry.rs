@@ -1,0 +1,109 @@
+//! The function that runs a closure's work-items, and the descriptor that leads the compiler to it.
+
+use std::marker::PhantomData;
+
+use falx_image::descriptor::Kernel;
+use falx_image::launch::{Launch, Work};
+
+use super::raw::shared;
+use crate::api::options::sealed::Config;
+use crate::{Accessors, Range, SingleTask};
+
+/// What a launch sends to the device.
+#[derive(Clone, Copy)]
+pub(crate) struct Arguments<F, Raw> {
+    pub closure: F,
+    pub raw: Raw,
+}
+
+/// Which work-item a view is for.
+#[derive(Clone, Copy, Debug)]
+pub struct Position {
+    /// Padded at the front with zeros.
+    pub(crate) id: [usize; 3],
+    /// Row-major.
+    pub(crate) index: usize,
+}
+
+impl Position {
+    pub(crate) const ONLY: Self = Self {
+        id: [0; 3],
+        index: 0,
+    };
+}
+
+/// Stands for the closure `F`, with the range `R`, the accessors `A` and the options `C`.
+pub(crate) struct Instance<F, R, A, C>(PhantomData<(F, R, A, C)>);
+
+impl<F, R, A, C> Instance<F, R, A, C>
+where
+    F: for<'a> Fn(R::Item, A::View<'a>) + Copy + 'static,
+    R: Range,
+    A: Accessors<R>,
+    C: Config,
+{
+    pub const PARALLEL: &'static Kernel = &Kernel::new::<Self, F, Arguments<F, A::Raw>>(
+        parallel::<F, R, A>,
+        R::DIMENSIONS,
+        C::FLOAT_MODE,
+    );
+}
+
+impl<F, A, C> Instance<F, SingleTask, A, C>
+where
+    F: for<'a> Fn(A::View<'a>) + Copy + 'static,
+    A: Accessors<SingleTask>,
+    C: Config,
+{
+    pub const SINGLE: &'static Kernel =
+        &Kernel::new::<Self, F, Arguments<F, A::Raw>>(single::<F, A>, 0, C::FLOAT_MODE);
+}
+
+/// # Safety
+/// As [`falx_image::launch::Entry`] says, with the accessors checked against the launch's range.
+unsafe extern "C-unwind" fn parallel<F, R, A>(
+    arguments: *const u8,
+    launch: &Launch,
+    work: &mut Work,
+) where
+    F: for<'a> Fn(R::Item, A::View<'a>) + Copy,
+    R: Range,
+    A: Accessors<R>,
+{
+    // SAFETY: the runtime passes what the launch gave it. With a copy, the optimizer knows that
+    // the kernel's stores leave the captures alone.
+    let Arguments { closure, raw } = *unsafe { shared(arguments.cast::<Arguments<F, A::Raw>>()) };
+    let raw = A::declare(raw);
+    let [plane, row, mut column] = work.id;
+    let first = match R::DIMENSIONS {
+        1 => 0,
+        2 => row,
+        _ => plane.wrapping_mul(launch.range[1]).wrapping_add(row),
+    }
+    .wrapping_mul(launch.range[2]);
+    let mut left = work.count;
+    while left != 0 {
+        work.id[2] = column;
+        let position = Position {
+            id: [plane, row, column],
+            index: first.wrapping_add(column),
+        };
+        // SAFETY: each work-item runs once, so its views are its own.
+        closure(R::item(&position), unsafe { A::view(&raw, &position) });
+        column = column.wrapping_add(1);
+        left = left.wrapping_sub(1);
+    }
+}
+
+/// # Safety
+/// As [`parallel`].
+unsafe extern "C-unwind" fn single<F, A>(arguments: *const u8, _: &Launch, _: &mut Work)
+where
+    F: for<'a> Fn(A::View<'a>) + Copy,
+    A: Accessors<SingleTask>,
+{
+    // SAFETY: the runtime passes what the launch gave it.
+    let Arguments { closure, raw } = *unsafe { shared(arguments.cast::<Arguments<F, A::Raw>>()) };
+    // SAFETY: there is one work-item.
+    closure(unsafe { A::view(&A::declare(raw), &Position::ONLY) });
+}

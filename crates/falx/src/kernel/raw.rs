@@ -1,0 +1,102 @@
+//! An accessor as a kernel's argument.
+
+use std::mem::transmute;
+use std::ptr::slice_from_raw_parts_mut;
+
+/// Where an accessor's elements are, on the device that runs the kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct Raw<const D: usize> {
+    pub(crate) start: *mut u8,
+    pub(crate) shape: [usize; D],
+    /// The bytes from one index to the next along each axis. The last is not used.
+    pub(crate) pitch: [usize; D],
+}
+
+// SAFETY: it is only an address. The task graph decides who may use it.
+unsafe impl<const D: usize> Send for Raw<D> {}
+// SAFETY: as above.
+unsafe impl<const D: usize> Sync for Raw<D> {}
+
+impl<const D: usize> Raw<D> {
+    /// The same elements, reached through what an intrinsic of [`falx_device::memory`] returned.
+    #[inline(always)]
+    pub(crate) fn starting_at(self, start: *mut u8) -> Self {
+        Self { start, ..self }
+    }
+
+    /// The address of an element that is in range.
+    #[inline(always)]
+    pub(crate) fn element<T>(&self, index: [usize; D]) -> *mut T {
+        let (mut row, mut axis) = (self.start, 0);
+        while axis < const { D - 1 } {
+            row = row.wrapping_add(index[axis].wrapping_mul(self.pitch[axis]));
+            axis = axis.wrapping_add(1);
+        }
+        row.cast::<T>().wrapping_add(index[axis])
+    }
+
+    /// The address of an element.
+    ///
+    /// # Panics
+    /// If it is out of range, as a slice would, with the index and length of the first such axis.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn checked_element<T>(&self, index: [usize; D]) -> *mut T {
+        let mut axis = 0;
+        while axis < D {
+            // Indexing makes the same panic as a slice's, which kernels report without `core::fmt`.
+            bounds_check(index[axis], self.shape[axis]);
+            axis = axis.wrapping_add(1);
+        }
+        self.element(index)
+    }
+}
+
+#[inline(always)]
+#[track_caller]
+pub(crate) fn bounds_check(index: usize, len: usize) {
+    // SAFETY: any number of `()` lie at any aligned address.
+    let () = unsafe { slice::<()>(std::ptr::dangling_mut(), len) }[index];
+}
+
+/// # Safety
+/// As [`std::slice::from_raw_parts`].
+#[inline(always)]
+pub(crate) unsafe fn slice<'a, T>(start: *mut T, len: usize) -> &'a [T] {
+    // SAFETY: the caller vouches for the elements.
+    #[expect(
+        clippy::transmute_ptr_to_ref,
+        reason = "dereferencing is checked in debug builds"
+    )]
+    unsafe {
+        transmute::<*mut [T], &[T]>(slice_from_raw_parts_mut(start, len))
+    }
+}
+
+/// # Safety
+/// `pointer` is valid, and nothing else uses its target, for `'a`.
+#[inline(always)]
+pub(crate) unsafe fn exclusive<'a, T: ?Sized>(pointer: *mut T) -> &'a mut T {
+    // SAFETY: the caller vouches for the target.
+    #[expect(
+        clippy::transmute_ptr_to_ref,
+        reason = "dereferencing is checked in debug builds"
+    )]
+    unsafe {
+        transmute::<*mut T, &mut T>(pointer)
+    }
+}
+
+/// # Safety
+/// `pointer` is valid, and nothing writes its target except through a cell, for `'a`.
+#[inline(always)]
+pub(crate) unsafe fn shared<'a, T>(pointer: *const T) -> &'a T {
+    // SAFETY: the caller vouches for the target.
+    #[expect(
+        clippy::transmute_ptr_to_ref,
+        reason = "dereferencing is checked in debug builds"
+    )]
+    unsafe {
+        transmute::<*const T, &T>(pointer)
+    }
+}

@@ -1,0 +1,109 @@
+//! The view that every work-item may write anywhere.
+
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use bytemuck::Pod;
+
+use super::raw::{Raw, exclusive, shared};
+use crate::Shape;
+
+/// What a kernel sees of [`Buffer::scatter`](crate::Buffer::scatter).
+///
+/// Work-items that race on an element read some value: for an element wider than its alignment,
+/// possibly parts of several.
+#[derive(Clone, Copy, Debug)]
+pub struct ScatterView<'a, T, const D: usize = 1> {
+    raw: Raw<D>,
+    elements: PhantomData<&'a [T]>,
+}
+
+/// Runs `$body` for each of the widest aligned words of a `T`, with `$word` its index.
+macro_rules! each_word {
+    (|$word:ident: $Word:ident as $Atomic:ident| $body:expr) => {
+        match const { align_of::<T>() } {
+            1 => each_word!(u8, AtomicU8, $word, $Word, $Atomic, $body),
+            2 => each_word!(u16, AtomicU16, $word, $Word, $Atomic, $body),
+            4 => each_word!(u32, AtomicU32, $word, $Word, $Atomic, $body),
+            _ => each_word!(u64, AtomicU64, $word, $Word, $Atomic, $body),
+        }
+    };
+    ($plain:ty, $atomic:ty, $word:ident, $Word:ident, $Atomic:ident, $body:expr) => {{
+        type $Word = $plain;
+        type $Atomic = $atomic;
+        let mut $word = 0;
+        while $word < const { size_of::<T>() / size_of::<$Word>() } {
+            $body;
+            $word = $word.wrapping_add(1);
+        }
+    }};
+}
+
+impl<T: Pod, const D: usize> ScatterView<'_, T, D> {
+    /// # Safety
+    /// For the view's lifetime the elements are live, and used only through such views.
+    #[inline(always)]
+    pub(crate) unsafe fn new(raw: Raw<D>) -> Self {
+        Self {
+            raw,
+            elements: PhantomData,
+        }
+    }
+
+    /// The length of each axis.
+    #[inline(always)]
+    pub fn shape(&self) -> [usize; D] {
+        self.raw.shape
+    }
+
+    /// Reads an element.
+    ///
+    /// # Panics
+    /// If `index` is out of range.
+    #[inline(always)]
+    #[track_caller]
+    pub fn get(&self, index: impl Shape<D>) -> T {
+        let element = self.raw.checked_element::<T>(index.axes());
+        let mut value = MaybeUninit::<T>::uninit();
+        // SAFETY: the words lie within the element and the value, and any bytes are a `T`.
+        unsafe {
+            each_word!(|word: Word as Atomic| {
+                let bits = shared(element.cast::<Atomic>().wrapping_add(word)).load(Relaxed);
+                exclusive(value.as_mut_ptr().cast::<MaybeUninit<Word>>().wrapping_add(word)).write(bits)
+            });
+            value.assume_init()
+        }
+    }
+
+    /// Writes an element.
+    ///
+    /// # Panics
+    /// If `index` is out of range.
+    #[inline(always)]
+    #[track_caller]
+    pub fn set(&self, index: impl Shape<D>, value: T) {
+        let element = self.raw.checked_element::<T>(index.axes());
+        // SAFETY: the words lie within the element and the value, which has no padding.
+        unsafe {
+            each_word!(|word: Word as Atomic| {
+                let bits = *shared((&raw const value).cast::<Word>().wrapping_add(word));
+                shared(element.cast::<Atomic>().wrapping_add(word)).store(bits, Relaxed)
+            });
+        }
+    }
+}
+
+impl<T> ScatterView<'_, T> {
+    /// The number of elements.
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.raw.shape[0]
+    }
+
+    /// Whether there are no elements.
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+}

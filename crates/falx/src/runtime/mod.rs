@@ -1,0 +1,25 @@
+//! Runs the task graph: owns buffers' memory, and starts each command when its turn comes.
+
+mod command;
+mod exit;
+mod outcome;
+mod scheduler;
+mod storage;
+mod sync;
+mod trace;
+
+use std::sync::LazyLock;
+
+pub(crate) use command::{Command, QueueId, QueueSettings, Use, Work};
+pub(crate) use outcome::{Fault, Outcome};
+pub(crate) use storage::Storage;
+
+use scheduler::Scheduler;
+
+/// One graph orders every queue and device of the process, because any of them may share a buffer.
+pub(crate) static SCHEDULER: LazyLock<Scheduler> = LazyLock::new(|| {
+    crate::backend::host::panics::install_hook();
+    Scheduler::new(trace::Trace::from_environment())
+});
+
+pub(crate) use exit::finish_at_exit;

@@ -1,0 +1,192 @@
+//! The life of a node, from waiting to retired.
+
+use std::mem;
+use std::sync::Arc;
+use std::task::Waker;
+
+use smallvec::SmallVec;
+
+use super::{Leftover, State, lanes};
+use crate::backend::{Prior, Span, Streams, Ticket};
+use crate::graph::NodeId;
+use crate::runtime::outcome::End;
+use crate::runtime::{Command, Fault, Outcome, Use, Work};
+use crate::{Error, Result};
+
+/// Below this many entries, tables keep their room when they empty.
+const KEPT_CAPACITY: usize = 4096;
+
+pub(super) struct Node {
+    pub command: Command,
+    pub outcome: Arc<Outcome>,
+    pub stage: Stage,
+    /// Set if it goes on a device's own queues.
+    pub streams: Option<&'static dyn Streams>,
+    /// How many earlier nodes keep it from starting.
+    pub blockers: usize,
+    /// How many earlier nodes keep it from being retired. Nodes are retired in the order of their
+    /// edges, even those that did not run, because later edges rely on earlier ones.
+    pub unretired: usize,
+    /// The earlier nodes that its device will wait for.
+    pub priors: SmallVec<[Prior; 1]>,
+    pub successors: SmallVec<[Link; 1]>,
+    /// Its own failure, or one that it depends on.
+    pub fault: Option<Fault>,
+    pub span: Option<Span>,
+    pub wakers: Vec<Waker>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Stage {
+    Waiting,
+    /// In a lane or a backlog, or running on a thread.
+    Started,
+    /// A host accessor that the program has.
+    Held,
+    Issued(Ticket),
+    /// Ran or was skipped. It keeps its ticket until it is retired.
+    Finished(Option<Ticket>),
+}
+
+/// An edge, as the earlier node keeps it.
+#[derive(Clone, Copy)]
+pub(super) struct Link {
+    pub to: NodeId,
+    pub carries_failure: bool,
+    /// Set if the later node can be issued as soon as this one has been, to [`Prior::gate`].
+    pub on_device: Option<bool>,
+}
+
+impl Node {
+    pub fn new(command: Command, outcome: Arc<Outcome>, fault: Option<Fault>) -> Box<Self> {
+        Box::new(Self {
+            streams: command.work.streams(),
+            command,
+            outcome,
+            stage: Stage::Waiting,
+            blockers: 0,
+            unretired: 0,
+            priors: SmallVec::new(),
+            successors: SmallVec::new(),
+            fault,
+            span: None,
+            wakers: Vec::new(),
+        })
+    }
+
+    pub fn is_timed(&self) -> bool {
+        self.outcome.submitted.is_some()
+    }
+
+    /// Records how the node's own work ended. A failure that it depends on comes first.
+    pub fn conclude(&mut self, result: Result<Option<Span>, Error>, ticket: Option<Ticket>) {
+        match result {
+            Ok(span) => self.span = span,
+            Err(error) => _ = self.fault.get_or_insert_with(|| Fault::new(error, None)),
+        }
+        self.stage = Stage::Finished(ticket);
+    }
+
+    /// Whether [`State::advance`] has anything to do for it.
+    pub fn can_advance(&self) -> bool {
+        match self.stage {
+            Stage::Waiting => self.blockers == 0,
+            Stage::Finished(_) => self.unretired == 0,
+            Stage::Started | Stage::Held | Stage::Issued(_) => false,
+        }
+    }
+}
+
+impl State {
+    /// Starts or retires a node if it is due, and then every node that this frees.
+    pub(super) fn advance(&mut self, id: NodeId) {
+        self.agenda.push(id);
+        self.work_through_agenda();
+    }
+
+    pub(super) fn work_through_agenda(&mut self) {
+        let mut next = 0;
+        while let Some(&id) = self.agenda.get(next) {
+            next += 1;
+            // A node can be on the agenda twice, and be gone the second time.
+            match self
+                .nodes
+                .get(id.0)
+                .filter(|node| node.can_advance())
+                .map(|node| node.stage)
+            {
+                Some(Stage::Waiting) => self.start(id),
+                Some(_) => self.retire(id),
+                None => {}
+            }
+        }
+        self.agenda.clear();
+        self.agenda.shrink_to(KEPT_CAPACITY);
+    }
+
+    fn start(&mut self, id: NodeId) {
+        let node = &mut self.nodes[id.0];
+        node.stage = Stage::Started;
+        if node.fault.is_some() || matches!(node.command.work, Work::Nothing) {
+            node.conclude(Ok(None), None);
+            self.agenda.push(id);
+        } else if let Some(streams) = node.streams {
+            self.offer(streams, id);
+        } else if let Some(lane) = lanes::lane_of(&node.command.work) {
+            self.lanes[lane].ready.push_back(id);
+        } else {
+            node.stage = Stage::Held;
+            self.note_granted(id);
+        }
+    }
+
+    fn retire(&mut self, id: NodeId) {
+        let mut node = self.nodes.remove(id.0);
+        let mut fault = node.fault.take();
+        if let Some(queue) = node.command.queue {
+            fault = self.leave_queue(queue, id, fault);
+        }
+        let ticket = match node.stage {
+            Stage::Finished(ticket) => ticket,
+            _ => None,
+        };
+        for Use { storage, area, .. } in &node.command.uses {
+            storage.history().retire(id, area, fault.as_ref());
+        }
+        for link in &node.successors {
+            let later = &mut self.nodes[link.to.0];
+            if link.carries_failure && later.fault.is_none() {
+                later.fault.clone_from(&fault);
+            }
+            later.unretired -= 1;
+            if ticket.is_none() || link.on_device.is_none() {
+                later.blockers -= 1;
+            }
+            if later.can_advance() {
+                self.agenda.push(link.to);
+            }
+        }
+        if let Some((streams, ticket)) = node.streams.zip(ticket) {
+            streams.release(ticket, fault.is_some());
+            self.drain_backlog(streams);
+        }
+        if let Some((timeline, span)) = self.trace.timeline.as_mut().zip(node.span) {
+            let place = node.command.place;
+            timeline.add(&node.command.label, place, &span, fault.is_some());
+        }
+
+        let span = node.span;
+        node.outcome.end.get_or_init(|| End { fault, span });
+        self.note_retired(&node);
+        for waker in mem::take(&mut node.wakers) {
+            self.later(|| waker.wake());
+        }
+        self.leftovers.push(Leftover::Node(node));
+        if self.nodes.is_empty() && self.nodes.capacity() > KEPT_CAPACITY {
+            self.nodes = slab::Slab::new();
+            for lane in &mut self.lanes {
+                lane.ready.shrink_to_fit();
+            }
+        }
+    }
+}

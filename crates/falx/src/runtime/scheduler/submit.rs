@@ -1,0 +1,143 @@
+//! Adds commands to the graph.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use falx_image::launch::GATES;
+
+use super::nodes::{Link, Node, Stage};
+use super::{Scheduler, State, lanes};
+use crate::backend::Prior;
+use crate::graph::{Edges, Move, NodeId, Reason};
+use crate::runtime::{Command, Fault, Outcome, Use};
+
+impl Scheduler {
+    /// Orders `command` after the earlier ones that it conflicts with. It never waits for them.
+    pub fn submit(&'static self, command: Command) -> Arc<Outcome> {
+        self.lock().submit(command)
+    }
+}
+
+impl State {
+    pub(super) fn submit(&mut self, command: Command) -> Arc<Outcome> {
+        let place = command.place;
+        for Use { storage, area, .. } in command.uses.iter().filter(|access| access.mode.reads()) {
+            let moves = storage.history().moves(area, place);
+            for step in &moves {
+                #[cfg(test)]
+                if crate::sabotage::drops_copy() {
+                    continue;
+                }
+                let mut edges = Edges::default();
+                storage
+                    .history()
+                    .record_move(self.next_id(), step, &mut edges);
+                self.insert(
+                    Command::moving(storage, step, &command.label),
+                    Some(step),
+                    edges,
+                    None,
+                );
+            }
+        }
+
+        let id = self.next_id();
+        let (mut edges, mut fault) = (Edges::default(), None);
+        for Use {
+            storage,
+            area,
+            mode,
+        } in &command.uses
+        {
+            fault = fault.or(storage.history().depend(area, *mode, place, &mut edges));
+        }
+        for Use {
+            storage,
+            area,
+            mode,
+        } in &command.uses
+        {
+            storage.history().record(id, area, *mode, place);
+        }
+        for event in &command.after {
+            match event.end.get() {
+                Some(end) => fault = fault.or_else(|| end.fault.clone()),
+                None => edges.add([event.node], Reason::Event),
+            }
+        }
+        if let Some(queue) = command.queue {
+            edges.add(self.queue(queue).join(id), Reason::InOrder);
+        }
+        self.insert(command, None, edges, fault.map(Fault::renewed))
+    }
+
+    fn next_id(&self) -> NodeId {
+        NodeId(self.nodes.vacant_key())
+    }
+
+    fn insert(
+        &mut self,
+        command: Command,
+        step: Option<&Move>,
+        mut edges: Edges,
+        fault: Option<Fault>,
+    ) -> Arc<Outcome> {
+        self.serial += 1;
+        let settings = command.queue.map(|queue| &self.queues[&queue].settings);
+        if let Some(graph) = &mut self.trace.graph {
+            graph.add(
+                self.serial,
+                &command,
+                step,
+                settings.is_some_and(|s| s.in_order),
+            );
+        }
+        let timed = self.trace.timeline.is_some() || settings.is_some_and(|s| s.timed);
+        let id = self.next_id();
+        let outcome = Arc::new(Outcome {
+            node: id,
+            serial: self.serial,
+            submitted: timed.then(Instant::now),
+            end: OnceLock::new(),
+        });
+        let mut node = Node::new(command, Arc::clone(&outcome), fault);
+        if node.streams.is_none()
+            && let Some(lane) = lanes::lane_of(&node.command.work)
+        {
+            self.lanes[lane].arrivals += 1;
+        }
+
+        let mut gates = 0;
+        for edge in edges.distinct() {
+            #[cfg(test)]
+            if crate::sabotage::drops_edge(edge.reason) {
+                continue;
+            }
+            let earlier = &mut self.nodes[edge.from.0];
+            let carries_failure = edge.reason.carries_failure();
+            // A device can order two of its own operations. If the first is a kernel whose failure
+            // must stop the second, the second has to be a kernel too, and check for itself.
+            let gate = carries_failure && earlier.command.work.is_kernel();
+            let on_device = matches!(
+                (earlier.streams, node.streams),
+                (Some(first), Some(second)) if std::ptr::addr_eq(first, second)
+            ) && (!gate || (node.command.work.is_kernel() && gates < GATES));
+            gates += usize::from(on_device && gate);
+            earlier.successors.push(Link {
+                to: id,
+                carries_failure,
+                on_device: on_device.then_some(gate),
+            });
+            node.unretired += 1;
+            match earlier.stage {
+                Stage::Issued(ticket) | Stage::Finished(Some(ticket)) if on_device => {
+                    node.priors.push(Prior { ticket, gate });
+                }
+                _ => node.blockers += 1,
+            }
+        }
+        self.nodes.insert(node);
+        self.advance(id);
+        outcome
+    }
+}

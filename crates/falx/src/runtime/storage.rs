@@ -1,0 +1,141 @@
+//! The memory behind a buffer and all its clones, sub-buffers and reinterpretations.
+
+use std::alloc::Layout;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::Fault;
+use crate::Result;
+use crate::backend::{Backend, Block, Memory, MemoryKind};
+use crate::graph::{Area, History, Place};
+
+/// Smaller transfers gain less from pinned memory than pinning costs.
+const WORTH_PINNING: usize = 1 << 20;
+
+/// Has the buffer's whole size in each place that uses it, with the same layout in all of them.
+pub(crate) struct Storage {
+    /// Tells buffers apart in errors and traces.
+    pub id: u64,
+    /// Planes, rows, and bytes of a row.
+    pub size: [usize; 3],
+    layout: Layout,
+    history: Mutex<History<Fault>>,
+    copied: AtomicU64,
+    /// Set once pinning has been tried. It has to be dropped before `host`.
+    pin: OnceLock<Option<Memory>>,
+    host: OnceLock<Memory>,
+    devices: Mutex<Vec<(Arc<dyn Backend>, Memory)>>,
+}
+
+impl Storage {
+    /// Starts with `contents`, or else with zeros that take no memory yet.
+    pub fn new(size: [usize; 3], layout: Layout, contents: Option<Memory>) -> Arc<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        Arc::new(Self {
+            id: NEXT.fetch_add(1, Relaxed),
+            size,
+            layout,
+            history: Mutex::new(History::new(size, contents.is_none())),
+            copied: AtomicU64::new(0),
+            pin: OnceLock::new(),
+            host: contents.map_or_else(OnceLock::new, OnceLock::from),
+            devices: Mutex::default(),
+        })
+    }
+
+    /// Taken only under the scheduler's lock, so it is never contended.
+    pub(super) fn history(&self) -> MutexGuard<'_, History<Fault>> {
+        self.history.lock()
+    }
+
+    /// Where `area` is for `backend`, or for the host. This allocates all the memory that moves to
+    /// that place will need, so that running out is an error before the graph has changed.
+    pub fn locate(&self, backend: Option<&Arc<dyn Backend>>, area: &Area) -> Result<Block> {
+        let base = match backend.filter(|backend| backend.place() != Place::HOST) {
+            Some(backend) => self.allocate_on(backend),
+            None => self.allocate_on_host(),
+        };
+        base.map(|base| self.block_at(base, area))
+            .map_err(|error| error.reword(|m| format!("buffer {} does not fit: {m}", self.id)))
+    }
+
+    fn allocate_on_host(&self) -> Result<usize> {
+        if let Some(memory) = self.host.get() {
+            return Ok(memory.address());
+        }
+        let memory = Memory::zeroed(self.layout)?;
+        Ok(self.host.get_or_init(|| memory).address())
+    }
+
+    fn allocate_on(&self, backend: &Arc<dyn Backend>) -> Result<usize> {
+        let mut devices = self.devices.lock();
+        if let Some((_, memory)) = devices.iter().find(|(b, _)| b.place() == backend.place()) {
+            return Ok(memory.address());
+        }
+        if !devices.is_empty() {
+            self.allocate_on_host()?;
+        }
+        let memory = backend.allocate(self.layout, MemoryKind::Device)?;
+        let address = memory.address();
+        devices.push((Arc::clone(backend), memory));
+        Ok(address)
+    }
+
+    fn block_at(&self, base: usize, area: &Area) -> Block {
+        let [_, rows, row] = self.size;
+        Block {
+            address: base + (area.start[0] * rows + area.start[1]) * row + area.start[2],
+            pitch: [rows * row, row],
+            size: area.size(),
+        }
+    }
+
+    /// The device of a place that the buffer has been located in.
+    pub(super) fn backend(&self, place: Place) -> Arc<dyn Backend> {
+        let devices = self.devices.lock();
+        let found = devices.iter().find(|(backend, _)| backend.place() == place);
+        Arc::clone(
+            &found
+                .expect("data moves only where the buffer has memory")
+                .0,
+        )
+    }
+
+    /// Where `area` is in a place that the buffer has been located in.
+    pub(super) fn block(&self, place: Place, area: &Area) -> Block {
+        let backend = (place != Place::HOST).then(|| self.backend(place));
+        self.locate(backend.as_ref(), area)
+            .expect("data moves only where the buffer has memory")
+    }
+
+    /// Whether the host's copy starts at a multiple of `align`. Other copies do, up to 256.
+    pub fn is_aligned_to(&self, align: usize) -> bool {
+        align <= self.layout.align().max(Memory::ALIGN)
+            && (self.host.get()).is_none_or(|memory| memory.address().is_multiple_of(align))
+    }
+
+    pub(super) fn is_pinned(&self) -> bool {
+        matches!(self.pin.get(), Some(Some(_)))
+    }
+
+    /// Pins the host's copy, if a transfer of `bytes` is large, and a fair part of it.
+    pub(super) fn pin_for(&self, backend: &dyn Backend, bytes: usize) {
+        let size = self.layout.size();
+        if let Some(host) = self.host.get()
+            && backend.streams().is_some()
+            && bytes >= WORTH_PINNING.max(size / 8)
+        {
+            self.pin.get_or_init(|| backend.pin(host.address(), size));
+        }
+    }
+
+    pub(super) fn count_copy(&self, bytes: usize) {
+        self.copied.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub fn bytes_copied(&self) -> u64 {
+        self.copied.load(Relaxed)
+    }
+}

@@ -1,0 +1,66 @@
+//! Supplies queues, and reports skips.
+
+#![allow(dead_code, reason = "which helpers are used depends on the modules")]
+
+use std::fmt::Debug;
+use std::io::Write;
+
+use falx::{DeviceKind, Error, ErrorKind, Queue, Result};
+
+/// A new queue on the device under test.
+pub fn queue() -> Queue {
+    Queue::new().expect("the device under test is usable")
+}
+
+/// A queue, if the device under test passes `suits`. If not, the test is reported as skipped.
+pub fn queue_if(needs: &str, suits: impl FnOnce(&Queue) -> bool) -> Option<Queue> {
+    let q = queue();
+    if suits(&q) {
+        return Some(q);
+    }
+    let thread = std::thread::current();
+    let (test, device) = (thread.name().unwrap_or("a test"), q.device().id());
+    // The harness captures only what the printing macros write.
+    writeln!(
+        std::io::stderr(),
+        "skipped {test} on {device}: it needs {needs}"
+    )
+    .unwrap();
+    None
+}
+
+/// A queue on the CPU, if that is the device under test.
+pub fn cpu_queue() -> Option<Queue> {
+    queue_if("the CPU", |q| q.device().kind() == DeviceKind::Cpu)
+}
+
+/// A queue on a device that has memory of its own.
+pub fn discrete_queue() -> Option<Queue> {
+    queue_if("a device with its own memory", |q| {
+        q.device().kind() != DeviceKind::Cpu
+    })
+}
+
+/// Whether `cargo falx` built these tests, so that kernels run as compiled images.
+pub fn is_compiled() -> bool {
+    falx_image::sections::catalog().is_some()
+}
+
+/// A queue, if kernels run as compiled images.
+pub fn compiled_queue() -> Option<Queue> {
+    queue_if("a `cargo falx` build", |_| is_compiled())
+}
+
+/// Checks that `result` is an error of this kind whose message has all of `words`.
+#[track_caller]
+pub fn assert_fails<T: Debug>(result: Result<T>, kind: ErrorKind, words: &[&str]) -> Error {
+    let error = result.expect_err("it should fail");
+    assert_eq!(error.kind(), kind, "{error}");
+    for word in words {
+        assert!(
+            error.to_string().contains(word),
+            "`{word}` is not in: {error}"
+        );
+    }
+    error
+}
