@@ -12,6 +12,7 @@ mod archive;
 mod arguments;
 mod cache;
 mod cargo;
+mod devices;
 mod images;
 mod inspect;
 mod invocation;
@@ -63,6 +64,7 @@ fn subcommand(args: impl Iterator<Item = OsString>) -> Result<ExitCode> {
         "help" | "--help" | "-h" => print!("{HELP}"),
         "--version" | "-V" => println!("cargo-falx {}", env!("CARGO_PKG_VERSION")),
         "devices" | "inspect" if arguments.asks_for_help() => print!("{HELP}"),
+        "devices" => devices::run(&arguments)?,
         "inspect" => inspect::run(arguments)?,
         name @ ("build" | "b" | "run" | "r" | "test" | "t" | "bench" | "rustc" | "clean") => {
             return cargo::run(name, arguments);

@@ -1,0 +1,39 @@
+//! `cargo falx devices`: lists this machine's devices, and says why any are missing.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, bail};
+
+use crate::arguments::Arguments;
+
+pub fn run(arguments: &Arguments) -> Result<()> {
+    if let Some(extra) = arguments.as_slice().first() {
+        bail!(
+            "`cargo falx devices` takes no arguments, but was given `{}`",
+            extra.display()
+        );
+    }
+    let discovery = falx::discover();
+    let mut out = io::stdout().lock();
+    for device in &discovery.devices {
+        let gibibytes = device.memory() as f64 / f64::from(1 << 30);
+        let units = device.limits().compute_units;
+        let aspects = device.aspects().iter().map(|aspect| format!("{aspect:?}"));
+        writeln!(out, "{:9} {}", device.id(), device.name())?;
+        writeln!(out, "{:9} {gibibytes:.1} GiB, compute units: {units}", "")?;
+        writeln!(
+            out,
+            "{:9} aspects: {}",
+            "",
+            Vec::from_iter(aspects).join(", ")
+        )?;
+    }
+    for absence in &discovery.absent {
+        writeln!(
+            out,
+            "{:9} not available: {}",
+            absence.backend, absence.reason
+        )?;
+    }
+    Ok(())
+}
