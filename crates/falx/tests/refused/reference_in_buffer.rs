@@ -1,0 +1,3 @@
+fn main() {
+    falx::Buffer::from_vec(vec!["text"]);
+}

@@ -1,0 +1,6 @@
+#[derive(Clone, Copy, falx::DeviceCopy)]
+struct Named {
+    name: &'static str,
+}
+
+fn main() {}
