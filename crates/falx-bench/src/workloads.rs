@@ -1,0 +1,21 @@
+//! The workloads, by their peers' names.
+
+mod dispatch;
+mod latency;
+mod math;
+mod triad;
+
+use crate::bench::{Bench, Report};
+
+type Workload = fn(&Bench) -> anyhow::Result<Report>;
+
+pub const ALL: &[(&str, Workload)] = &[
+    ("triad", triad::run),
+    ("chain", latency::chain),
+    ("roundtrip", latency::roundtrip),
+    ("virtual", dispatch::by_object::<1>),
+    ("switch", dispatch::by_switch::<1>),
+    ("virtual_heavy", dispatch::by_object::<256>),
+    ("switch_heavy", dispatch::by_switch::<256>),
+    ("math", math::run),
+];
