@@ -1,0 +1,93 @@
+//! One case: a few types, a trait that they implement, and `fn run(input) -> u64`, which hashes
+//! every value that it computes. Nothing in it can panic.
+
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg32;
+
+use crate::types::{Type, WORD};
+
+pub struct Case {
+    random: Pcg32,
+    names: usize,
+    /// The module's items so far.
+    pub items: String,
+    /// Its structs and enums, each of which implements `Method`.
+    pub declared: Vec<Type>,
+    /// The variables that the code being written can see. All are mutable.
+    pub scope: Vec<(String, Type)>,
+}
+
+pub fn generate(seed: u64) -> String {
+    let mut case = Case {
+        random: Pcg32::seed_from_u64(seed),
+        names: 0,
+        items: "use crate::prelude::*;\ntrait Method { fn call(&mut self, x: u64) -> u64; }\n"
+            .into(),
+        declared: Vec::new(),
+        scope: Vec::new(),
+    };
+    for _ in 0..2 {
+        case.class();
+    }
+
+    case.scope = (0..4).map(|i| (format!("input[{i}]"), WORD)).collect();
+    let mut body = String::new();
+    for _ in 0..3 {
+        body += &case.declaration(2);
+    }
+    body += &case.block(6, 2);
+    for (variable, _) in &case.scope {
+        body += &format!("digest.add({variable});\n");
+    }
+    let start = "pub fn run(mut input: Input) -> u64 {\nlet mut digest = Digest::default();";
+    format!("{}{start}\n{body}digest.0\n}}\n", case.items)
+}
+
+impl Case {
+    pub fn below(&mut self, bound: usize) -> usize {
+        self.random.random_range(0..bound)
+    }
+
+    pub fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())].clone()
+    }
+
+    /// Bits that are often at an edge of some width.
+    pub fn bits(&mut self) -> u128 {
+        let power = 1u128 << self.pick(&[0, 1, 3, 7, 8, 15, 16, 31, 32, 63, 64, 127]);
+        let (small, any) = (self.below(40) as u128, self.random.random());
+        self.pick(&[power, power - 1, power.wrapping_neg(), small, any])
+    }
+
+    pub fn name(&mut self, prefix: &str) -> String {
+        self.names += 1;
+        format!("{prefix}{}", self.names)
+    }
+
+    /// Brings a new variable into scope, and returns its pattern.
+    pub fn bind(&mut self, ty: &Type) -> String {
+        let name = self.name("v");
+        self.scope.push((name.clone(), ty.clone()));
+        format!("mut {name}")
+    }
+
+    /// Runs `write` and then forgets the variables that it bound.
+    pub fn scoped(&mut self, write: impl FnOnce(&mut Self) -> String) -> String {
+        let outer = self.scope.len();
+        let code = write(self);
+        self.scope.truncate(outer);
+        code
+    }
+
+    /// Declares a type, whose method may call those of earlier types.
+    fn class(&mut self) {
+        let ty = self.declare_type();
+        self.declared.pop();
+        self.scope = vec![("(*self)".into(), ty.clone()), ("x".into(), WORD)];
+        let (change, result) = (self.assignment(1), self.expression(&WORD, 2));
+        self.items += &format!(
+            "impl Method for {ty} {{ fn call(&mut self, mut x: u64) -> u64 {{ {change} {result} }} }}\n"
+        );
+        self.declared.push(ty);
+    }
+}

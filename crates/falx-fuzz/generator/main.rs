@@ -1,0 +1,48 @@
+//! Writes the random cases that `src/main.rs` includes. A case depends on its seed alone.
+
+mod case;
+mod expression;
+mod statement;
+mod types;
+
+use std::error::Error;
+use std::fmt::Write;
+use std::ops::Range;
+use std::path::Path;
+use std::{env, fs};
+
+/// Cases share kernels, since each kernel has a fixed cost to compile and to load.
+const CASES_PER_KERNEL: usize = 20;
+
+fn seeds() -> Result<Range<u64>, String> {
+    println!("cargo::rerun-if-env-changed=FALX_FUZZ_SEEDS");
+    let text = env::var("FALX_FUZZ_SEEDS").unwrap_or("0..40".into());
+    (text.split_once(".."))
+        .and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?))
+        .filter(|seeds| !seeds.is_empty())
+        .ok_or(format!(
+            "FALX_FUZZ_SEEDS is `{text}`; write a range of seeds, such as `0..2000`"
+        ))
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let seeds: Vec<u64> = seeds()?.collect();
+    let mut code = String::new();
+    for &seed in &seeds {
+        writeln!(code, "mod seed_{seed} {{\n{}}}", case::generate(seed))?;
+    }
+    writeln!(code, "pub const BATCHES: &[Batch] = &[")?;
+    for batch in seeds.chunks(CASES_PER_KERNEL) {
+        let arms: String = batch
+            .iter()
+            .map(|seed| format!("{seed} => seed_{seed}::run(input), "))
+            .collect();
+        let run = format!("|seed, input| match seed {{ {arms}_ => 0 }}");
+        writeln!(code, "|q| compare(q, &{batch:?}, {run}),")?;
+    }
+    writeln!(code, "];")?;
+    Ok(fs::write(
+        Path::new(&env::var("OUT_DIR")?).join("cases.rs"),
+        code,
+    )?)
+}

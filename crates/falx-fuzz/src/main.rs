@@ -1,0 +1,95 @@
+//! Runs random programs on the device that `FALX_DEVICE` names, and compares them with the host.
+//!
+//! The build script writes one program for each seed in `FALX_FUZZ_SEEDS`:
+//!
+//! ```text
+//! FALX_FUZZ_SEEDS=0..2000 cargo falx run -p falx-fuzz
+//! ```
+//!
+//! A mismatch names its seed. Build that seed alone to get its source in a file of its own.
+
+mod prelude;
+
+#[allow(warnings, clippy::all, reason = "the code is random")]
+mod cases {
+    use crate::{Batch, compare};
+
+    include!(concat!(env!("OUT_DIR"), "/cases.rs"));
+}
+
+use std::process::ExitCode;
+
+use falx::{Buffer, Queue};
+
+use crate::prelude::{Digest, Input};
+
+const INPUTS_PER_CASE: usize = 256;
+
+/// Runs the cases of one kernel, and returns what went wrong with each, if anything.
+type Batch = fn(&Queue) -> Vec<Option<String>>;
+
+/// Words of every magnitude and both signs, so that comparisons and overflows go both ways.
+fn input(index: usize) -> Input {
+    std::array::from_fn(|word| {
+        let [bits, shape] = [0, 1].map(|part| Digest::of((index, word, part, 0)));
+        let value = bits >> if shape & 1 == 0 { 0 } else { shape >> 58 };
+        if shape & 6 == 0 { !value } else { value }
+    })
+}
+
+fn compare(
+    q: &Queue,
+    seeds: &[u64],
+    run: impl Fn(u64, Input) -> u64 + Copy + Send + Sync + 'static,
+) -> Vec<Option<String>> {
+    let check = |seed: u64| -> Result<(), Box<dyn std::error::Error>> {
+        let inputs: Vec<_> = (0..INPUTS_PER_CASE).map(input).collect();
+        let on_device = Buffer::from_vec(inputs.clone());
+        let outputs = Buffer::from_vec(vec![0; inputs.len()]);
+        let accessors = (on_device.read(), outputs.write());
+        q.parallel_for(inputs.len(), accessors, move |i, (inputs, output)| {
+            *output = run(seed, inputs[i])
+        })?;
+        for (input, got) in inputs.into_iter().zip(outputs.to_vec()?) {
+            let expected = run(seed, input);
+            if got != expected {
+                return Err(
+                    format!("{input:x?} gives {got:x}, and {expected:x} on the host").into(),
+                );
+            }
+        }
+        Ok(())
+    };
+    (seeds.iter().map(|&seed| {
+        check(seed)
+            .err()
+            .map(|error| format!("seed {seed}: {error}"))
+    }))
+    .collect()
+}
+
+fn main() -> falx::Result<ExitCode> {
+    let q = Queue::new()?;
+    let (mut cases, mut failures) = (0, 0);
+    for outcome in cases::BATCHES.iter().flat_map(|batch| batch(&q)) {
+        cases += 1;
+        if let Some(failure) = outcome {
+            failures += 1;
+            eprintln!("{failure}");
+        }
+    }
+    println!(
+        "{}: {failures} of {cases} cases differ from the host",
+        q.device().name()
+    );
+    if failures == 0 {
+        return Ok(ExitCode::SUCCESS);
+    }
+    eprintln!("their source is in {}/cases.rs", env!("OUT_DIR"));
+    Ok(ExitCode::FAILURE)
+}
+
+#[test]
+fn random_kernels_agree_with_the_host() {
+    assert_eq!(main().unwrap(), ExitCode::SUCCESS);
+}
