@@ -25,8 +25,6 @@ mod error;
 mod graph;
 mod kernel;
 mod runtime;
-#[cfg(test)]
-mod sabotage;
 
 pub use api::accessor::{self, Accessors};
 pub use api::buffer::Buffer;

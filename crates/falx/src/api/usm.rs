@@ -70,12 +70,11 @@ impl Allocation {
     /// # Safety
     /// As [`Backend::run`].
     unsafe fn run(&self, op: &Op) -> Result<()> {
-        // SAFETY: the caller vouches for the operation.
         if op.is_empty() {
-            Ok(())
-        } else {
-            unsafe { self.backend.run(op) }
+            return Ok(());
         }
+        // SAFETY: the caller vouches for the operation.
+        unsafe { self.backend.run(op) }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The things that a device does.
 
+use std::arch::asm;
 use std::fmt;
-use std::mem::MaybeUninit;
 use std::panic::Location;
 use std::sync::Arc;
 
@@ -156,21 +156,31 @@ impl Transfer {
     }
 }
 
-/// Repeats an element over a block whose rows hold a whole number of them.
+/// Repeats a pattern over a block whose rows hold a whole number of them.
 pub(crate) struct Fill {
     pub to: Block,
-    /// May have padding, so it can be copied but not looked at.
-    pub element: Box<[MaybeUninit<u8>]>,
+    pub pattern: Vec<u8>,
 }
 
 impl Fill {
     pub fn new<T: Copy>(to: Block, value: &T) -> Self {
-        // SAFETY: any value is a run of possibly uninitialized bytes.
-        let bytes =
-            unsafe { std::slice::from_raw_parts((&raw const *value).cast(), size_of::<T>()) };
+        let mut pattern = vec![0u8; size_of::<T>()];
+        // SAFETY: the pattern has room for the value. Its padding comes along uninitialized, but
+        // for all the compiler knows, the assembly then writes every byte.
+        unsafe {
+            let start = pattern.as_mut_ptr();
+            start.copy_from_nonoverlapping((&raw const *value).cast(), size_of::<T>());
+            asm!("/* {} */", in(reg) start, options(nostack, preserves_flags));
+        }
+        // Devices have fast ways to repeat a short pattern.
+        let repeats = |&len: &usize| pattern.chunks(len).all(|part| part == &pattern[..len]);
+        let divides = |len: &usize| *len < pattern.len() && pattern.len().is_multiple_of(*len);
+        if let Some(len) = [1, 2, 4].into_iter().filter(divides).find(repeats) {
+            pattern.truncate(len);
+        }
         Self {
             to: to.flattened(),
-            element: bytes.into(),
+            pattern,
         }
     }
 }

@@ -1,5 +1,10 @@
 //! An accessor as a kernel's argument.
 
+#![expect(
+    clippy::transmute_ptr_to_ref,
+    reason = "dereferencing is checked in debug builds"
+)]
+
 use std::mem::transmute;
 use std::ptr::slice_from_raw_parts_mut;
 
@@ -64,13 +69,7 @@ pub(crate) fn bounds_check(index: usize, len: usize) {
 #[inline(always)]
 pub(crate) unsafe fn slice<'a, T>(start: *mut T, len: usize) -> &'a [T] {
     // SAFETY: the caller vouches for the elements.
-    #[expect(
-        clippy::transmute_ptr_to_ref,
-        reason = "dereferencing is checked in debug builds"
-    )]
-    unsafe {
-        transmute::<*mut [T], &[T]>(slice_from_raw_parts_mut(start, len))
-    }
+    unsafe { transmute::<*mut [T], &[T]>(slice_from_raw_parts_mut(start, len)) }
 }
 
 /// # Safety
@@ -78,13 +77,7 @@ pub(crate) unsafe fn slice<'a, T>(start: *mut T, len: usize) -> &'a [T] {
 #[inline(always)]
 pub(crate) unsafe fn exclusive<'a, T: ?Sized>(pointer: *mut T) -> &'a mut T {
     // SAFETY: the caller vouches for the target.
-    #[expect(
-        clippy::transmute_ptr_to_ref,
-        reason = "dereferencing is checked in debug builds"
-    )]
-    unsafe {
-        transmute::<*mut T, &mut T>(pointer)
-    }
+    unsafe { transmute::<*mut T, &mut T>(pointer) }
 }
 
 /// # Safety
@@ -92,11 +85,5 @@ pub(crate) unsafe fn exclusive<'a, T: ?Sized>(pointer: *mut T) -> &'a mut T {
 #[inline(always)]
 pub(crate) unsafe fn shared<'a, T>(pointer: *const T) -> &'a T {
     // SAFETY: the caller vouches for the target.
-    #[expect(
-        clippy::transmute_ptr_to_ref,
-        reason = "dereferencing is checked in debug builds"
-    )]
-    unsafe {
-        transmute::<*const T, &T>(pointer)
-    }
+    unsafe { transmute::<*const T, &T>(pointer) }
 }

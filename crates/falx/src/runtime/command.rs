@@ -1,6 +1,5 @@
 //! What the scheduler is given.
 
-use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
@@ -69,16 +68,7 @@ impl Command {
         };
         let backend = storage.backend(device);
         let work = match step.from {
-            None => {
-                let element = Box::new([MaybeUninit::new(0)]);
-                Work::Op(
-                    backend,
-                    Op::Fill(Fill {
-                        to: to.flattened(),
-                        element,
-                    }),
-                )
-            }
+            None => Work::Op(backend, Op::Fill(Fill::new(to, &0u8))),
             Some(from) => {
                 storage.count_copy(step.area.bytes());
                 let transfer = Transfer::new(storage.block(from, &step.area), to);

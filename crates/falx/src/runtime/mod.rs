@@ -6,11 +6,14 @@ mod outcome;
 mod scheduler;
 mod storage;
 mod sync;
+#[cfg(test)]
+mod tests;
 mod trace;
 
 use std::sync::LazyLock;
 
 pub(crate) use command::{Command, QueueId, QueueSettings, Use, Work};
+pub(crate) use exit::finish_at_exit;
 pub(crate) use outcome::{Fault, Outcome};
 pub(crate) use storage::Storage;
 
@@ -21,5 +24,3 @@ pub(crate) static SCHEDULER: LazyLock<Scheduler> = LazyLock::new(|| {
     crate::backend::host::panics::install_hook();
     Scheduler::new(trace::Trace::from_environment())
 });
-
-pub(crate) use exit::finish_at_exit;

@@ -3,4 +3,12 @@
 
 mod support;
 
+mod buffers;
+mod devices;
+mod failures;
+mod host;
 mod launches;
+mod ordering;
+mod process;
+mod replay;
+mod usm;

@@ -4,8 +4,9 @@
 
 use std::fmt::Debug;
 use std::io::Write;
+use std::sync::mpsc;
 
-use falx::{DeviceKind, Error, ErrorKind, Queue, Result};
+use falx::{DeviceKind, Error, ErrorKind, Event, Queue, Result};
 
 /// A new queue on the device under test.
 pub fn queue() -> Queue {
@@ -21,11 +22,8 @@ pub fn queue_if(needs: &str, suits: impl FnOnce(&Queue) -> bool) -> Option<Queue
     let thread = std::thread::current();
     let (test, device) = (thread.name().unwrap_or("a test"), q.device().id());
     // The harness captures only what the printing macros write.
-    writeln!(
-        std::io::stderr(),
-        "skipped {test} on {device}: it needs {needs}"
-    )
-    .unwrap();
+    let line = format!("skipped {test} on {device}: it needs {needs}\n");
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
     None
 }
 
@@ -63,4 +61,10 @@ pub fn assert_fails<T: Debug>(result: Result<T>, kind: ErrorKind, words: &[&str]
         );
     }
     error
+}
+
+/// A command that finishes when the sender is dropped.
+pub fn gate(q: &Queue) -> Result<(mpsc::Sender<()>, Event)> {
+    let (open, closed) = mpsc::channel();
+    Ok((open, q.host_task((), move |()| _ = closed.recv())?))
 }

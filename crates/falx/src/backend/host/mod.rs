@@ -22,14 +22,14 @@ pub(crate) unsafe fn copy(Transfer { from, to }: &Transfer) {
 
 /// # Safety
 /// As [`Backend::run`].
-pub(super) unsafe fn fill(Fill { to, element }: &Fill) {
+pub(super) unsafe fn fill(Fill { to, pattern }: &Fill) {
     // Doubling stops at a size that stays in the cache.
-    let most = 16384usize.next_multiple_of(element.len());
+    let most = 16384usize.next_multiple_of(pattern.len());
     for row in to.rows() {
         // SAFETY: the row is live, and ours alone.
         let row = unsafe { std::slice::from_raw_parts_mut(row as *mut _, to.size[2]) };
-        row[..element.len()].copy_from_slice(element);
-        let mut done = element.len();
+        row[..pattern.len()].copy_from_slice(pattern);
+        let mut done = pattern.len();
         while done < row.len() {
             let more = done.min(most).min(row.len() - done);
             row.copy_within(..more, done);

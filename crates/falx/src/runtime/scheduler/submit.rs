@@ -25,7 +25,7 @@ impl State {
             let moves = storage.history().moves(area, place);
             for step in &moves {
                 #[cfg(test)]
-                if crate::sabotage::drops_copy() {
+                if crate::runtime::tests::sabotage::drops_copy() {
                     continue;
                 }
                 let mut edges = Edges::default();
@@ -110,7 +110,7 @@ impl State {
         let mut gates = 0;
         for edge in edges.distinct() {
             #[cfg(test)]
-            if crate::sabotage::drops_edge(edge.reason) {
+            if crate::runtime::tests::sabotage::drops_edge(edge.reason) {
                 continue;
             }
             let earlier = &mut self.nodes[edge.from.0];

@@ -1,0 +1,162 @@
+//! The driver's status codes as errors, and its handles as types.
+
+use std::ptr::null_mut;
+
+use cudarc::driver::DriverError;
+use cudarc::driver::sys::{self, CUresult};
+
+use crate::{Error, ErrorKind, Result};
+
+/// Calls a function of the driver, and turns its status into a [`Result`].
+macro_rules! call {
+    ($function:ident($($argument:expr),* $(,)?)) => {
+        $crate::backend::cuda::driver::check(
+            stringify!($function),
+            cudarc::driver::sys::$function($($argument),*),
+        )
+    };
+}
+
+/// [`call`], for a function that returns a value through its first parameter.
+macro_rules! get {
+    ($function:ident(_ $(, $argument:expr)* $(,)?)) => {{
+        let mut value = std::mem::MaybeUninit::uninit();
+        $crate::backend::cuda::driver::call!($function(value.as_mut_ptr() $(, $argument)*))
+            .map(|()| value.assume_init())
+    }};
+}
+
+pub(super) use {call, get};
+
+#[inline]
+pub(super) fn check(function: &str, status: CUresult) -> Result<()> {
+    status.result().map_err(|error| describe(function, error))
+}
+
+#[cold]
+fn describe(function: &str, error: DriverError) -> Error {
+    let kind = match error.0 {
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
+        _ => ErrorKind::Driver,
+    };
+    let (status, text) = (
+        error.0,
+        error.error_string().unwrap_or_default().to_string_lossy(),
+    );
+    Error::new(
+        kind,
+        format!("the NVIDIA driver's {function} returned {status:?}: {text}"),
+    )
+}
+
+/// Whether the work that was asked about has finished.
+fn finished(function: &str, status: CUresult) -> Result<bool> {
+    match status {
+        CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+        _ => check(function, status).map(|()| true),
+    }
+}
+
+/// A device's primary context, which falx shares with any other CUDA code of the process. It is
+/// never released, and nor are streams and events, so their handles are always valid.
+#[derive(Clone, Copy)]
+pub(super) struct Context {
+    handle: sys::CUcontext,
+    pub device: sys::CUdevice,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Stream(pub sys::CUstream);
+
+#[derive(Clone, Copy)]
+pub(super) struct Event(sys::CUevent);
+
+macro_rules! thread_safe {
+    ($($Type:ty),+) => {$(
+        // SAFETY: the driver's handles may be used from any thread.
+        unsafe impl Send for $Type {}
+        // SAFETY: as above.
+        unsafe impl Sync for $Type {}
+    )+};
+}
+pub(super) use thread_safe;
+
+thread_safe!(Context, Stream, Event);
+
+impl Context {
+    /// Also binds it.
+    pub fn retain(device: sys::CUdevice) -> Result<Self> {
+        // SAFETY: the driver checks the device.
+        let handle = unsafe { get!(cuDevicePrimaryCtxRetain(_, device)) }?;
+        let context = Self { handle, device };
+        context.bind().map(|()| context)
+    }
+
+    /// Makes it the context of this thread's calls.
+    pub fn bind(self) -> Result<()> {
+        let mut current = null_mut();
+        // SAFETY: the handle is valid.
+        unsafe {
+            call!(cuCtxGetCurrent(&mut current))?;
+            if current != self.handle {
+                call!(cuCtxSetCurrent(self.handle))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Stream {
+    pub fn new() -> Result<Self> {
+        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        // SAFETY: it takes no pointer but the result's.
+        unsafe { get!(cuStreamCreate(_, flags)) }.map(Self)
+    }
+
+    pub fn synchronize(self) -> Result<()> {
+        // SAFETY: the handle is valid.
+        unsafe { call!(cuStreamSynchronize(self.0)) }
+    }
+
+    pub fn is_idle(self) -> Result<bool> {
+        // SAFETY: the handle is valid.
+        finished("cuStreamQuery", unsafe { sys::cuStreamQuery(self.0) })
+    }
+
+    pub fn record(self, event: Event) -> Result<()> {
+        // SAFETY: the handles are valid.
+        unsafe { call!(cuEventRecord(event.0, self.0)) }
+    }
+
+    /// Makes what is enqueued from now on wait for `event`.
+    pub fn follow(self, event: Event) -> Result<()> {
+        // SAFETY: the handles are valid.
+        unsafe { call!(cuStreamWaitEvent(self.0, event.0, 0)) }
+    }
+}
+
+impl Event {
+    pub fn new(timed: bool) -> Result<Self> {
+        use sys::CUevent_flags::{CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING};
+        let flags = if timed {
+            CU_EVENT_DEFAULT
+        } else {
+            CU_EVENT_DISABLE_TIMING
+        };
+        // SAFETY: it takes no pointer but the result's.
+        unsafe { get!(cuEventCreate(_, flags as u32)) }.map(Self)
+    }
+
+    pub fn has_happened(self) -> Result<bool> {
+        // SAFETY: the handle is valid.
+        finished("cuEventQuery", unsafe { sys::cuEventQuery(self.0) })
+    }
+
+    pub fn since(self, earlier: Self) -> Result<std::time::Duration> {
+        // SAFETY: the handles are valid.
+        let milliseconds = unsafe { get!(cuEventElapsedTime(_, earlier.0, self.0)) }?;
+        Ok(std::time::Duration::from_secs_f64(
+            f64::from(milliseconds.max(0.0)) / 1e3,
+        ))
+    }
+}

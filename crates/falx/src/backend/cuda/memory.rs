@@ -1,0 +1,140 @@
+//! Device, pinned and managed memory.
+
+use std::alloc::Layout;
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+
+use cudarc::driver::sys;
+
+use super::driver::{Context, Stream, call, get, thread_safe};
+use crate::backend::{Memory, MemoryKind, no_room};
+use crate::error::error;
+use crate::{ErrorKind, Result};
+
+/// A pool of the driver's that keeps what is freed. Unlike plain allocations, its own are made and
+/// freed without waiting for running kernels.
+pub(super) struct Pool {
+    id: String,
+    context: Context,
+    handle: sys::CUmemoryPool,
+    /// Has nothing on it but allocations. Memory is freed only once its commands are retired.
+    stream: Stream,
+    total: usize,
+}
+
+thread_safe!(Pool);
+
+impl Pool {
+    pub fn new(id: &str, context: Context) -> Result<Self> {
+        let mut properties = MaybeUninit::<sys::CUmemPoolProps>::zeroed();
+        let mut keep = u64::MAX;
+        // SAFETY: zeros are the defaults of the other properties, and the attribute is a `u64`.
+        let (handle, total) = unsafe {
+            let properties = properties.as_mut_ptr();
+            (*properties).allocType = sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
+            (*properties).location.type_ = sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
+            (*properties).location.id = context.device;
+            let handle = get!(cuMemPoolCreate(_, properties))?;
+            let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+            call!(cuMemPoolSetAttribute(
+                handle,
+                threshold,
+                (&raw mut keep).cast()
+            ))?;
+            (handle, get!(cuDeviceTotalMem_v2(_, context.device))?)
+        };
+        Ok(Self {
+            id: id.into(),
+            context,
+            handle,
+            stream: Stream::new()?,
+            total,
+        })
+    }
+
+    pub fn allocate(&self, layout: Layout, kind: MemoryKind) -> Result<Memory> {
+        self.context.bind()?;
+        let size = (layout.size() + layout.align().saturating_sub(Memory::ALIGN)).max(1);
+        let memory =
+            self.allocate_bytes(size, kind)
+                .map_err(|error| match (error.kind(), kind) {
+                    (ErrorKind::OutOfMemory, MemoryKind::Device) => {
+                        no_room(&self.id, size, self.free().unwrap_or(0), self.total)
+                    }
+                    _ => error.reword(|reason| {
+                        format!("{} cannot allocate {size} bytes: {reason}", self.id)
+                    }),
+                })?;
+        let address = memory.address().next_multiple_of(layout.align());
+        Ok(Memory::new(address, || drop(memory)))
+    }
+
+    fn allocate_bytes(&self, size: usize, kind: MemoryKind) -> Result<Memory> {
+        let (context, stream) = (self.context, self.stream);
+        // The pool would take all of the device before it gave up.
+        if kind == MemoryKind::Device && size > self.total {
+            return Err(error!(OutOfMemory, "it is larger than the device"));
+        }
+        // SAFETY: each allocation is freed once, by the function that matches it. A failure to free
+        // means that the context is lost or the process is ending, and leaves nothing to do.
+        unsafe {
+            match kind {
+                MemoryKind::Device => {
+                    let address = get!(cuMemAllocFromPoolAsync(_, size, self.handle, stream.0))?;
+                    let memory = Memory::new(address as usize, move || {
+                        let stream = stream;
+                        _ = context
+                            .bind()
+                            .and_then(|()| call!(cuMemFreeAsync(address, stream.0)));
+                    });
+                    stream.synchronize().map(|()| memory)
+                }
+                MemoryKind::Host => {
+                    let flags = sys::CU_MEMHOSTALLOC_PORTABLE | sys::CU_MEMHOSTALLOC_DEVICEMAP;
+                    let address = get!(cuMemHostAlloc(_, size, flags))? as usize;
+                    Ok(Memory::new(address, move || {
+                        _ = context
+                            .bind()
+                            .and_then(|()| call!(cuMemFreeHost(address as *mut c_void)));
+                    }))
+                }
+                MemoryKind::Shared => {
+                    let flags = sys::CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as u32;
+                    let address = get!(cuMemAllocManaged(_, size, flags))?;
+                    Ok(Memory::new(address as usize, move || {
+                        _ = context.bind().and_then(|()| call!(cuMemFree_v2(address)));
+                    }))
+                }
+            }
+        }
+    }
+
+    /// Gives the device back what the pool keeps, and says how much of it is then free.
+    pub fn free(&self) -> Result<usize> {
+        let mut total = 0;
+        self.stream.synchronize()?;
+        // SAFETY: the pool is valid, and the results have room.
+        unsafe {
+            call!(cuMemPoolTrimTo(self.handle, 0))?;
+            get!(cuMemGetInfo_v2(_, &mut total))
+        }
+    }
+}
+
+/// Page-locks host memory for every GPU, while the result lives.
+pub(super) fn pin(context: Context, address: usize, size: usize) -> Result<Memory> {
+    context.bind()?;
+    // SAFETY: the driver checks the range, and the caller keeps it alive for as long as the result.
+    unsafe {
+        call!(cuMemHostRegister_v2(
+            address as *mut c_void,
+            size,
+            sys::CU_MEMHOSTREGISTER_PORTABLE
+        ))?;
+        Ok(Memory::new(address, move || {
+            _ = context
+                .bind()
+                .and_then(|()| call!(cuMemHostUnregister(address as *mut c_void)));
+        }))
+    }
+}

@@ -1,0 +1,120 @@
+//! Loads each kernel's PTX when it is first launched.
+
+use std::ffi::{CStr, CString, c_void};
+use std::ptr;
+
+use cudarc::driver::sys::CUjit_option::{
+    CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+};
+use cudarc::driver::sys::CUlimit::CU_LIMIT_STACK_SIZE;
+use falx_image::launch::PTX_ENTRY;
+use parking_lot::{Mutex, RwLock};
+use rustc_hash::FxHashMap;
+
+use super::driver::{Context, call, get};
+use crate::backend::{Code, Kernel, Sizes};
+use crate::error::error;
+use crate::{ErrorKind, Result};
+
+pub(super) struct Modules {
+    id: String,
+    context: Context,
+    /// By the kernel's address. Modules are never unloaded.
+    loaded: RwLock<FxHashMap<usize, Code>>,
+    /// The most stack that has been set aside for each thread.
+    stack: Mutex<usize>,
+}
+
+impl Modules {
+    pub fn new(id: &str, context: Context) -> Self {
+        Self {
+            id: id.into(),
+            context,
+            loaded: RwLock::default(),
+            stack: Mutex::default(),
+        }
+    }
+
+    pub fn prepare(&self, kernel: &'static Kernel, sizes: &Sizes) -> Result<Code> {
+        let key = ptr::from_ref(kernel).addr();
+        let known = self.loaded.read().get(&key).copied();
+        let code = match known {
+            Some(code) => code,
+            None => {
+                let code = self.load(kernel)?;
+                *self.loaded.write().entry(key).or_insert(code)
+            }
+        };
+        if code.needs.recursion {
+            let stack = sizes.stack.unwrap_or(Sizes::DEVICE_STACK);
+            self.reserve_stack(stack.saturating_add(code.needs.stack))?;
+        }
+        Ok(code)
+    }
+
+    fn load(&self, kernel: &Kernel) -> Result<Code> {
+        let ptx = kernel.image(&self.id, |images| &images.ptx)?;
+        let c_string = |text: &str| {
+            CString::new(text).map_err(|_| {
+                error!(
+                    KernelNotSupported,
+                    "its PTX is damaged; rebuild the program"
+                )
+            })
+        };
+        let (text, entry) = (c_string(&ptx.text)?, c_string(PTX_ENTRY)?);
+        let mut log = [0u8; 4096];
+        let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let mut values = [log.as_mut_ptr().cast(), (log.len() - 1) as *mut c_void];
+        self.context.bind()?;
+        // SAFETY: the strings end in zero, and the log has the room that is stated.
+        let function = unsafe {
+            get!(cuModuleLoadDataEx(
+                _,
+                text.as_ptr().cast(),
+                2,
+                options.as_mut_ptr(),
+                values.as_mut_ptr()
+            ))
+            .and_then(|module| get!(cuModuleGetFunction(_, module, entry.as_ptr())))
+        };
+        let function = function.map_err(|error| {
+            let log = CStr::from_bytes_until_nul(&log)
+                .unwrap_or_default()
+                .to_string_lossy();
+            error.reword(|reason| format!("its PTX did not load on {}: {reason}\n{log}", self.id))
+        })?;
+        Ok(Code {
+            handle: function as usize,
+            needs: ptx.needs,
+        })
+    }
+
+    /// The driver sizes the stack by itself, except for recursion. Growing it waits for the device.
+    fn reserve_stack(&self, bytes: usize) -> Result<()> {
+        let mut reserved = self.stack.lock();
+        if bytes <= *reserved {
+            return Ok(());
+        }
+        self.context.bind()?;
+        // SAFETY: these take no pointer but the result's.
+        let raised = unsafe {
+            get!(cuCtxGetLimit(_, CU_LIMIT_STACK_SIZE))
+                .and_then(|limit| call!(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, bytes.max(limit))))
+        };
+        raised.map_err(|error| {
+            let kind = match error.kind() {
+                ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
+                _ => ErrorKind::LimitExceeded,
+            };
+            let id = &self.id;
+            let message = format!(
+                "{id} cannot give each of its threads {bytes} bytes of stack; \
+                 ask for a smaller `StackSize` ({error})"
+            );
+            crate::Error::new(kind, message)
+        })?;
+        *reserved = bytes;
+        Ok(())
+    }
+}

@@ -1,0 +1,53 @@
+//! The scheduler's primitives, as shuttle models them.
+
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+
+pub(super) use shuttle::sync::{Condvar, Mutex};
+pub(super) use shuttle::thread::ThreadId;
+
+/// Few, so that threads often end just as work arrives.
+pub(super) const NAPS: u32 = 2;
+
+pub(super) struct MutexGuard<'a, T>(&'a Mutex<T>, shuttle::sync::MutexGuard<'a, T>);
+
+impl<T> Deref for MutexGuard<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.1
+    }
+}
+
+impl<T> DerefMut for MutexGuard<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.1
+    }
+}
+
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    MutexGuard(mutex, mutex.lock().unwrap())
+}
+
+/// Shuttle has no clock, so a wait with a limit may end at any time.
+pub(super) fn wait<'a, T>(
+    condition: &Condvar,
+    MutexGuard(mutex, guard): MutexGuard<'a, T>,
+    limit: Option<Duration>,
+) -> MutexGuard<'a, T> {
+    if limit.is_none() {
+        return MutexGuard(mutex, condition.wait(guard).unwrap());
+    }
+    drop(guard);
+    shuttle::thread::yield_now();
+    lock(mutex)
+}
+
+pub(super) fn current() -> ThreadId {
+    shuttle::thread::current().id()
+}
+
+pub(super) fn spawn(_: &str, body: impl FnOnce() + Send + 'static) -> bool {
+    shuttle::thread::spawn(body);
+    true
+}

@@ -1,0 +1,67 @@
+//! The runtime's work and memory do not grow with the number of earlier commands. This counts
+//! allocations, which unlike time do not depend on the machine, and so needs a process of its own.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use falx::{Buffer, Queue, Result};
+
+static ALLOCATED: AtomicUsize = AtomicUsize::new(0);
+static FREED: AtomicUsize = AtomicUsize::new(0);
+
+struct Counting;
+
+// SAFETY: it only passes calls on.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATED.fetch_add(layout.size(), Relaxed);
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
+        FREED.fetch_add(layout.size(), Relaxed);
+        // SAFETY: the caller's promise is the same.
+        unsafe { System.dealloc(start, layout) }
+    }
+}
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn live() -> usize {
+    let freed = FREED.load(Relaxed);
+    ALLOCATED.load(Relaxed) - freed
+}
+
+#[test]
+fn a_submission_costs_the_same_after_many_and_leaves_nothing() -> Result<()> {
+    const MOST: usize = 100_000;
+    let q = Queue::new()?;
+    let (input, output) = (Buffer::from_vec(vec![1u32]), Buffer::<u32>::zeroed(MOST)?);
+    q.fill(&output, 0)?;
+    // Every command reads one buffer, and updates one element or an element of its own.
+    for spread in [0, 1] {
+        let bytes_each = |count: usize| {
+            let before = ALLOCATED.load(Relaxed);
+            let held = input.host_write()?;
+            for k in 0..count {
+                let element = output.write().range(k * spread..=k * spread);
+                q.single_task((input.read(), element), |(input, element)| {
+                    element[0] += input[0]
+                })?;
+            }
+            drop(held);
+            q.wait()
+                .map(|()| (ALLOCATED.load(Relaxed) - before) / count)
+        };
+        bytes_each(1)?;
+        let (few, before) = (bytes_each(1000)?, live());
+        let many = bytes_each(MOST)?;
+        assert!(many < few * 3 / 2, "{few} bytes each grew to {many}");
+        let kept = live().saturating_sub(before);
+        assert!(kept < 2 * MOST, "{kept} bytes were kept");
+    }
+    assert_eq!(output.to_vec()?[..2], [MOST as u32 + 1004, 2]);
+    Ok(())
+}
