@@ -123,37 +123,3 @@ fn diagnose(level: &str, text: &str) {
     });
     eprintln!("{diagnostic}");
 }
-
-// The compiler is not called yet. To call it, delete this module and depend on `falx-compiler`.
-#[allow(dead_code)]
-pub mod falx_compiler {
-    use std::path::PathBuf;
-
-    pub struct Program {
-        pub sysroot: PathBuf,
-        pub crates: Vec<Crate>,
-        pub cache: PathBuf,
-    }
-
-    pub struct Crate {
-        pub name: String,
-        pub units: Vec<PathBuf>,
-        pub uses_falx: bool,
-    }
-
-    #[derive(Default)]
-    pub struct Output {
-        pub objects: Vec<PathBuf>,
-        pub warnings: Vec<String>,
-        pub compiled: usize,
-        pub reused: usize,
-    }
-
-    pub fn ir(_: &std::path::Path, _: &std::path::Path, _: &str) -> std::io::Result<String> {
-        Err(std::io::ErrorKind::NotFound.into())
-    }
-
-    pub fn compile(_: &Program) -> Result<Output, std::convert::Infallible> {
-        Ok(Output::default())
-    }
-}

@@ -7,7 +7,13 @@
 
 pub mod approx;
 pub mod classes;
+pub mod entry;
+pub mod fail;
+pub mod heap;
+pub mod hooks;
+pub mod intrinsics;
 pub mod math;
 pub mod memory;
+pub mod text;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;

@@ -57,7 +57,7 @@ pub struct Obstacle {
     pub help: String,
     /// The calls that lead there, from the kernel's closure on.
     pub chain: Vec<Frame>,
-    /// Whether every way there is through a `dyn` method or a function pointer.
+    /// Whether every way there is through a `dyn` method.
     pub indirect: bool,
 }
 

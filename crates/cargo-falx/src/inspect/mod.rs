@@ -87,7 +87,7 @@ fn show(program: &Program, view: &View, out: &mut impl Write) -> Result<()> {
             let rustc = std::env::var_os("RUSTC").unwrap_or_else(|| "rustc".into());
             let sysroot = images::sysroot(Command::new(rustc))?;
             for kernel in kernels {
-                let ir = images::falx_compiler::ir(&sysroot, cache, &kernel.cache_key)
+                let ir = falx_compiler::ir(&sysroot, cache, &kernel.cache_key)
                     .with_context(|| format!("cannot show the IR of {}", Title(kernel)))?;
                 writeln!(out, "; {}\n{ir}", Title(kernel))?;
             }

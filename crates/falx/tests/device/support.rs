@@ -68,3 +68,10 @@ pub fn gate(q: &Queue) -> Result<(mpsc::Sender<()>, Event)> {
     let (open, closed) = mpsc::channel();
     Ok((open, q.host_task((), move |()| _ = closed.recv())?))
 }
+
+/// What the compiler made of every kernel in these tests.
+pub fn images() -> impl Iterator<Item = falx_image::catalog::Images> {
+    let catalog = falx_image::catalog::Catalog::decode(falx_image::sections::catalog().unwrap());
+    let all: Result<Vec<_>, _> = catalog.unwrap().iter().collect();
+    all.unwrap().into_iter()
+}

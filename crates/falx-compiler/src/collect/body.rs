@@ -1,0 +1,184 @@
+//! Copying one function's instructions.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Collector;
+use super::policy::{self, Assembly};
+use crate::llvm::{Block, Builder, Opcode, Result, Value};
+
+/// From the original's parameters, blocks and instructions to the copy's.
+type Locals<'c> = FxHashMap<Value<'c>, Value<'c>>;
+
+/// Where control goes from `block` when nothing unwinds.
+fn successors(block: Block<'_>) -> Vec<Block<'_>> {
+    let mut all = block.successors();
+    match block.terminator().opcode() {
+        Some(Opcode::LLVMInvoke) => all.truncate(1),
+        Some(Opcode::LLVMCallBr) => all.clear(),
+        _ => {}
+    }
+    all
+}
+
+/// The blocks that run when nothing unwinds, each after those that dominate it.
+fn reachable(function: Value<'_>) -> Vec<Block<'_>> {
+    let mut order = vec![function.blocks()[0]];
+    let mut seen: FxHashSet<Block<'_>> = order.iter().copied().collect();
+    let mut next = 0;
+    while let Some(&block) = order.get(next) {
+        order.extend(successors(block).into_iter().filter(|&it| seen.insert(it)));
+        next += 1;
+    }
+    order
+}
+
+impl<'c> Collector<'_, 'c> {
+    pub(super) fn copy_body(&mut self, original: Value<'c>, copy: Value<'c>) -> Result<()> {
+        let context = self.module.context;
+        original.materialize();
+        let mut locals: Locals<'c> = original
+            .parameters()
+            .into_iter()
+            .zip(copy.parameters())
+            .collect();
+        let order = reachable(original);
+        let blocks: FxHashMap<Block<'c>, Block<'c>> = order
+            .iter()
+            .map(|&block| (block, context.append_block(copy)))
+            .collect();
+        locals.extend(
+            order
+                .iter()
+                .map(|block| (block.as_value(), blocks[block].as_value())),
+        );
+        if let Some(lines) = &mut self.lines {
+            lines.begin(original, copy);
+        }
+
+        let mut phis = Vec::new();
+        for block in &order {
+            let builder = context.at_end(blocks[block]);
+            for instruction in block.instructions() {
+                self.trail.at(instruction);
+                if let Some(lines) = &mut self.lines {
+                    builder.set_location(lines.translate(instruction));
+                }
+                let result = match instruction.opcode() {
+                    Some(Opcode::LLVMPHI) => {
+                        phis.push(instruction);
+                        builder.phi(instruction.ty())
+                    }
+                    Some(Opcode::LLVMCall) => self.copy_call(instruction, &builder, &locals)?,
+                    Some(Opcode::LLVMInvoke | Opcode::LLVMCallBr) => {
+                        let result = self.copy_call(instruction, &builder, &locals)?;
+                        match successors(*block).first() {
+                            Some(next) => builder.jump(blocks[next]),
+                            None => builder.unreachable(),
+                        };
+                        result
+                    }
+                    _ => {
+                        let operands = self.operands(instruction.operands(), &builder, &locals)?;
+                        builder.copy(instruction, &operands)
+                    }
+                };
+                locals.insert(instruction, result);
+            }
+            // It holds source locations, and says that the host has already vectorized the loop.
+            context.attach(blocks[block].terminator(), "llvm.loop", None);
+        }
+
+        for phi in phis {
+            self.trail.at(phi);
+            for (value, from) in phi.incoming() {
+                if let Some(&from) = blocks.get(&from) {
+                    let value =
+                        self.operands([value], &context.before(from.terminator()), &locals)?[0];
+                    locals[&phi].add_incoming(value, from);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The copy's counterparts of `operands`.
+    fn operands(
+        &mut self,
+        operands: impl IntoIterator<Item = Value<'c>>,
+        builder: &Builder<'c>,
+        locals: &Locals<'c>,
+    ) -> Result<Vec<Value<'c>>> {
+        let counterpart = |operand| match locals.get(&operand) {
+            Some(&local) => Ok(local),
+            None => self.constant(operand, builder),
+        };
+        operands.into_iter().map(counterpart).collect()
+    }
+
+    fn copy_call(
+        &mut self,
+        call: Value<'c>,
+        builder: &Builder<'c>,
+        locals: &Locals<'c>,
+    ) -> Result<Value<'c>> {
+        let callee = call.callee();
+        if let Some(text) = callee.assembly() {
+            return self.copy_assembly(call, &text, builder, locals);
+        }
+        match callee.name() {
+            "llvm.threadlocal.address.p0" => {
+                return Ok(self.operands(call.arguments(), builder, locals)?[0]);
+            }
+            "llvm.x86.xgetbv" => return Ok(call.ty().zero()),
+            _ => {}
+        }
+        let callee = match callee.through_alias().is_function() {
+            true => self.function(callee, true)?,
+            false => self.operands([callee], builder, locals)?[0],
+        };
+        let copy = if call.is(Opcode::LLVMCall) {
+            // Operand bundles come after the arguments.
+            let rest = call.operands().take(call.operands().len() - 1);
+            builder.copy(
+                call,
+                &[self.operands(rest, builder, locals)?, vec![callee]].concat(),
+            )
+        } else {
+            let arguments = self.operands(call.arguments(), builder, locals)?;
+            let copy = builder.call_as(call.callee_type(), callee, &arguments);
+            copy.copy_attributes(call, arguments.len());
+            copy
+        };
+        copy.reset_convention();
+        copy.remove_attribute("noinline");
+        Ok(copy)
+    }
+
+    fn copy_assembly(
+        &mut self,
+        call: Value<'c>,
+        text: &str,
+        builder: &Builder<'c>,
+        locals: &Locals<'c>,
+    ) -> Result<Value<'c>> {
+        let ty = call.ty();
+        let operand = call
+            .arguments()
+            .into_iter()
+            .find(|operand| operand.ty() == ty);
+        Ok(match (policy::assembly(text), operand) {
+            (Assembly::Empty, _) if ty.is_void() && !call.is(Opcode::LLVMCallBr) => call,
+            (Assembly::Empty, Some(operand)) => self.operands([operand], builder, locals)?[0],
+            (Assembly::Query, _) if !ty.is_void() => ty.zero(),
+            (Assembly::SquareRoot, Some(operand)) if !ty.is_vector() => {
+                let name = format!("llvm.sqrt.f{}", 8 * self.module.size_of(ty));
+                let root = self.module.declare(&name, ty.function(&[ty]));
+                builder.call(root, &self.operands([operand], builder, locals)?)
+            }
+            _ => {
+                let failure = builder.call(self.obstacle(policy::unknown_assembly(text)), &[]);
+                if ty.is_void() { failure } else { ty.poison() }
+            }
+        })
+    }
+}

@@ -1,0 +1,106 @@
+//! Copying constants and statics.
+
+use rustc_hash::FxHashSet;
+
+use super::Collector;
+use super::policy::{self, Problem};
+use crate::descriptors;
+use crate::llvm::{Builder, Kind, Result, Value};
+
+fn is_global(value: Value<'_>) -> bool {
+    value.is_function() || value.is_variable() || value.kind() == Kind::LLVMGlobalAliasValueKind
+}
+
+impl<'c> Collector<'_, 'c> {
+    /// The module's counterpart of a constant that the instruction being copied uses. If it leads
+    /// to the host's state, the work-item fails at `builder`.
+    pub(super) fn constant(
+        &mut self,
+        constant: Value<'c>,
+        builder: &Builder<'c>,
+    ) -> Result<Value<'c>> {
+        if !constant.is_compound() && !is_global(constant) {
+            return Ok(constant);
+        }
+        match self.host_state(constant)? {
+            None => self.copy_constant(constant, false),
+            Some(problem) => {
+                builder.call(self.obstacle(problem), &[]);
+                Ok(constant.ty().poison())
+            }
+        }
+    }
+
+    /// Searches the data that `constant` points to for a static that only the host has.
+    fn host_state(&mut self, constant: Value<'c>) -> Result<Option<Problem>> {
+        let (mut seen, mut stack) = (FxHashSet::default(), vec![constant]);
+        while let Some(next) = stack.pop() {
+            if self.clean.contains(&next) || !seen.insert(next) {
+                continue;
+            }
+            if next.is_compound() {
+                stack.extend(next.operands());
+            } else if next.through_alias().is_variable() {
+                let symbol = self.symbols.resolve(next)?;
+                if let problem @ Some(_) = policy::host_state(&symbol, self.symbols.sources) {
+                    return Ok(problem);
+                }
+                stack.extend(symbol.value.initializer());
+            }
+        }
+        self.clean.extend(seen);
+        Ok(None)
+    }
+
+    fn copy_constant(&mut self, constant: Value<'c>, in_vtable: bool) -> Result<Value<'c>> {
+        if is_global(constant) {
+            return match constant.through_alias().is_function() {
+                true => self.function(constant, !in_vtable),
+                false => self.variable(constant, in_vtable),
+            };
+        }
+        if !constant.is_compound() {
+            return Ok(constant);
+        }
+        let operands: Vec<Value<'c>> = (constant.operands())
+            .map(|operand| self.copy_constant(operand, in_vtable))
+            .collect::<Result<_>>()?;
+        constant.with_operands(&operands)
+    }
+
+    fn variable(&mut self, mention: Value<'c>, in_vtable: bool) -> Result<Value<'c>> {
+        let original = self.symbols.resolve(mention)?.value;
+        if let Some(&copy) = self.copies.get(&original) {
+            return Ok(copy);
+        }
+        if let Some(base) = descriptors::base(self.module, original)? {
+            let table = self.class_table(base)?;
+            self.copies.insert(original, table);
+            return Ok(table);
+        }
+        // rustc numbers anonymous constants by unit, so their names change with unrelated edits.
+        let name = Some(original.name()).filter(|name| name.starts_with("_R"));
+        let copy = (self.module).add_variable(name.unwrap_or("constant"), original.value_type());
+        copy.copy_properties(original);
+        self.copies.insert(original, copy);
+        let contents = original
+            .initializer()
+            .expect("foreign statics are obstacles");
+        let in_vtable = in_vtable || original.name().starts_with("vtable.");
+        copy.set_initializer(self.copy_constant(contents, in_vtable)?);
+        Ok(copy)
+    }
+
+    /// What takes the place of a trait's descriptor: the id and the vtable of each class.
+    fn class_table(&mut self, base: u128) -> Result<Value<'c>> {
+        let context = self.module.context;
+        let mut fields = Vec::new();
+        for (&id, class) in self.descriptors.classes.get(&base).into_iter().flatten() {
+            fields.extend([
+                context.int(64).constant(id),
+                self.copy_constant(class.vtable, true)?,
+            ]);
+        }
+        Ok(self.module.add_constant("classes", context.packed(&fields)))
+    }
+}

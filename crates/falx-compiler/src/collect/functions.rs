@@ -1,0 +1,166 @@
+//! Deciding what stands for a function in the kernel's module.
+
+use super::Collector;
+use super::policy::{self, Problem};
+use crate::library;
+use crate::llvm::{Error, Result, Value};
+use crate::passes::portable;
+use crate::symbols::Symbol;
+
+impl<'c> Collector<'_, 'c> {
+    /// The module's counterpart of a function that the program calls or mentions.
+    pub(super) fn function(&mut self, mention: Value<'c>, is_direct: bool) -> Result<Value<'c>> {
+        let copy = match self.copies.get(&mention) {
+            Some(&copy) => copy,
+            None => {
+                let copy = self.new_function(mention)?;
+                self.copies.insert(mention, copy);
+                copy
+            }
+        };
+        if self.pending.contains_key(&copy) {
+            let step = self.trail.step(is_direct);
+            match is_direct {
+                true => self.direct.push_back((copy, step)),
+                false => self.in_vtables.push_back((copy, step)),
+            }
+        }
+        Ok(copy)
+    }
+
+    fn new_function(&mut self, mention: Value<'c>) -> Result<Value<'c>> {
+        // Before any search, since the allocator's symbols are defined only at link time.
+        let path = self.symbols.path(mention);
+        if let Some(stand_in) = policy::hook(&path) {
+            return self.late(&stand_in, mention.through_alias());
+        }
+        if let Some(problem) = policy::host_only(&path) {
+            return Ok(self.stub(mention.through_alias(), problem));
+        }
+        let Symbol { value, unit, .. } = self.symbols.resolve(mention)?;
+        let Some(unit) = unit else {
+            return self.external(value, &path);
+        };
+        if !value.is_internal() {
+            let is_library = path.starts_with(library::PREFIX) && !path.contains(['<', '{']);
+            if unit.krate == library::CRATE && is_library {
+                return self.late(&path, value);
+            }
+            if unit.is_standard && unit.krate == "core" && path.contains("core::fmt::") {
+                return self.late(value.name(), value);
+            }
+        }
+        // The optimizer may have changed an internal function of the standard library.
+        let is_unique = unit.is_standard && value.is_internal() || !value.name().starts_with("_R");
+        let known = match is_unique {
+            true => self.copies.get(&value),
+            false => self.instances.get(value.name()),
+        };
+        if let Some(&copy) = known {
+            return Ok(copy);
+        }
+        let copy = self.declare(value.name(), value);
+        self.pending.insert(copy, value);
+        self.copies.insert(value, copy);
+        if !is_unique {
+            self.instances.insert(value.name(), copy);
+        }
+        Ok(copy)
+    }
+
+    /// Adds a function with the type and attributes of `like`.
+    fn declare(&self, name: &str, like: Value<'c>) -> Value<'c> {
+        let function = self.module.add_function(name, like.value_type());
+        self.take_attributes(function, like);
+        function
+    }
+
+    fn take_attributes(&self, function: Value<'c>, like: Value<'c>) {
+        function.copy_attributes(like, like.value_type().parameters().len());
+        for name in [
+            "uwtable",
+            "nonlazybind",
+            "optnone",
+            "optsize",
+            "minsize",
+            "naked",
+        ] {
+            function.remove_attribute(name);
+        }
+        self.module.context.mark(function, &["nounwind"]);
+        // The library's functions are `#[inline(never)]` only to make rustc emit them.
+        if function.name().starts_with(library::PREFIX) && !like.has_attribute("cold") {
+            function.remove_attribute("noinline");
+        }
+    }
+
+    /// A function with no bitcode: an intrinsic of LLVM, or one from C.
+    fn external(&mut self, declaration: Value<'c>, path: &str) -> Result<Value<'c>> {
+        if let Some(known) = self.module.function(path) {
+            return Ok(known);
+        }
+        let is_generic = path.starts_with("llvm.") && !path.starts_with("llvm.x86.");
+        if !is_generic && !portable::has_stand_in(self.symbols, path)? {
+            return Ok(self.stub(declaration, policy::foreign(path)));
+        }
+        let function = self.declare(path, declaration);
+        if !declaration.is_llvm_intrinsic() {
+            portable::mark_pure(self.module, function);
+        }
+        Ok(function)
+    }
+
+    pub(super) fn takes(&self, name: &str) -> bool {
+        (self.wanted)(name) && !library::is_intrinsic(name)
+    }
+
+    /// A function of the device library or of `core::fmt`.
+    fn late(&mut self, name: &str, like: Value<'c>) -> Result<Value<'c>> {
+        if !self.instances.contains_key(name) {
+            library::retire(self.module, name);
+        }
+        if let Some(known) = self.module.function(name) {
+            return Ok(known);
+        }
+        let declaration = self.declare(name, like);
+        library::describe(self.module, declaration);
+        if self.takes(name) {
+            self.define_late(declaration)?;
+        }
+        Ok(declaration)
+    }
+
+    pub(super) fn define_late(&mut self, declaration: Value<'c>) -> Result<()> {
+        let name = declaration.name();
+        let original = match name.starts_with(library::PREFIX) {
+            true => self.symbols.library(name)?,
+            false => self.symbols.definition(name)?,
+        };
+        let original = (original.filter(|it| it.value_type() == declaration.value_type()))
+            .ok_or_else(|| {
+                Error(format!(
+                    "`{name}` is missing, or does not fit this toolchain"
+                ))
+            })?;
+        declaration.clear_attributes();
+        self.take_attributes(declaration, original);
+        if library::takes_message(name) {
+            // Puts each `write` beside the code that makes its message.
+            self.module.context.mark(declaration, &["alwaysinline"]);
+        }
+        self.instances.insert(name, declaration);
+        self.pending.insert(declaration, original);
+        self.direct.push_back((declaration, self.trail.step(true)));
+        Ok(())
+    }
+
+    /// A function of the type of `like` that fails with `problem`.
+    fn stub(&mut self, like: Value<'c>, problem: Problem) -> Value<'c> {
+        let context = self.module.context;
+        let stub = self.module.add_inlined("falx.stub", like.value_type());
+        let builder = context.at_end(context.append_block(stub));
+        builder.call(self.obstacle(problem), &[]);
+        builder.unreachable();
+        stub
+    }
+}

@@ -1,0 +1,113 @@
+//! Giving copied instructions their files and lines.
+//!
+//! rustc's own debug information is left behind: it is large, and it holds a checksum of each file,
+//! which would change every kernel's hash with any edit.
+
+use std::iter::successors;
+
+use falx_image::catalog::Source;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::llvm::{Context, LineTable, Metadata, Module, Value};
+use crate::symbols::demangle;
+
+pub struct Lines<'c> {
+    context: &'c Context,
+    table: LineTable<'c>,
+    /// A location with no line, in the function being copied.
+    nowhere: Option<Metadata<'c>>,
+    /// For the function being copied: its locations, and a scope for each file.
+    locations: FxHashMap<Metadata<'c>, Metadata<'c>>,
+    scopes: FxHashMap<Metadata<'c>, Metadata<'c>>,
+    /// The path of the kernel's closure, the scopes that were not it, and where it was found.
+    closure: String,
+    others: FxHashSet<Metadata<'c>>,
+    closure_source: Option<Source>,
+}
+
+/// A function's path and its type's path differ only in turbofishes.
+fn comparable(path: &str) -> String {
+    path.replace("::<", "<")
+}
+
+/// Whether a location is in the standard library's source.
+pub fn is_standard(location: Metadata<'_>) -> bool {
+    let paths = location
+        .scope()
+        .file()
+        .map(|file| [file.file_folder(), file.file_name()]);
+    paths
+        .into_iter()
+        .flatten()
+        .any(|path| path.starts_with("/rustc/"))
+}
+
+pub fn source_of(scope: Metadata<'_>, line: u32) -> Option<Source> {
+    let file = scope.file()?.file_name();
+    (line != 0).then_some(Source { file, line })
+}
+
+impl<'c> Lines<'c> {
+    pub fn new(module: &Module<'c>, closure: &str) -> Self {
+        Self {
+            context: module.context,
+            table: module.line_table(),
+            nowhere: None,
+            locations: FxHashMap::default(),
+            scopes: FxHashMap::default(),
+            closure: comparable(closure),
+            others: FxHashSet::default(),
+            closure_source: None,
+        }
+    }
+
+    pub fn closure_source(self) -> Option<Source> {
+        self.closure_source
+    }
+
+    pub fn begin(&mut self, original: Value<'c>, copy: Value<'c>) {
+        self.nowhere = Some(self.table.begin(copy));
+        self.locations.clear();
+        self.scopes.clear();
+        if let Some(subprogram) = original.subprogram() {
+            self.look_for_closure(subprogram);
+        }
+    }
+
+    /// The location for the copy of `instruction`.
+    pub fn translate(&mut self, instruction: Value<'c>) -> Metadata<'c> {
+        let nowhere = self.nowhere.expect("a function has begun");
+        let Some(location) = instruction.location() else {
+            return nowhere;
+        };
+        if let Some(&known) = self.locations.get(&location) {
+            return known;
+        }
+        let frames: Vec<Metadata<'c>> = successors(Some(location), |it| it.inlined_at()).collect();
+        for frame in &frames {
+            self.look_for_closure(frame.scope());
+        }
+        // Where rustc inlined the standard library, the user's line says more.
+        let frame = frames
+            .iter()
+            .find(|&&frame| !is_standard(frame))
+            .unwrap_or(&location);
+        let copy = frame.scope().file().map_or(nowhere, |file| {
+            let scope = self.scopes.entry(file);
+            let scope = scope.or_insert_with(|| self.table.scope(nowhere.scope(), file));
+            self.table.location(*scope, frame.line())
+        });
+        self.locations.insert(location, copy);
+        copy
+    }
+
+    fn look_for_closure(&mut self, scope: Metadata<'c>) {
+        if self.closure_source.is_none()
+            && self.others.insert(scope)
+            && let Some(subprogram) = self.context.subprogram_of(scope)
+            && comparable(&demangle(&self.context.symbol_of(subprogram))) == self.closure
+        {
+            self.closure_source = source_of(subprogram, subprogram.line());
+        }
+    }
+}

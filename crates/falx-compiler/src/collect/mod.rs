@@ -1,0 +1,167 @@
+//! Copying what a kernel reaches out of the program's modules.
+//!
+//! Only code that runs without unwinding is followed, so landing pads and what they drop stay
+//! behind. Code that needs the host becomes a call of a numbered *obstacle*, which fails when a
+//! work-item gets there. The device library and `core::fmt` are only declared at first, because
+//! most kernels lose their last use of them in [`crate::passes`], which calls [`link`] for the rest.
+
+mod body;
+mod data;
+mod functions;
+mod lines;
+mod policy;
+mod trail;
+
+use std::collections::VecDeque;
+
+use falx_image::catalog::{Obstacle, Source};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::lines::Lines;
+use self::policy::Problem;
+use self::trail::{Step, Trail};
+use crate::descriptors::Descriptors;
+use crate::library;
+use crate::llvm::{Error, Exposure, Module, Result, Value};
+use crate::symbols::Symbols;
+
+/// The name of an obstacle's function, before its number.
+pub const OBSTACLE: &str = "falx.obstacle.";
+
+/// What was learned of a kernel while collecting it.
+#[derive(Default)]
+pub struct Findings {
+    /// Where its closure is written.
+    pub source: Option<Source>,
+    /// By number. Optimization may show that some cannot be reached.
+    pub obstacles: Vec<Obstacle>,
+}
+
+/// Fills `module` with `entry` and what it reaches. `closure` is the path of the kernel's closure.
+pub fn kernel<'c>(
+    symbols: &mut Symbols<'c>,
+    descriptors: &Descriptors<'c>,
+    module: &Module<'c>,
+    entry: Value<'c>,
+    closure: &str,
+) -> Result<Findings> {
+    let mut collector = Collector::new(symbols, descriptors, module, &|_| false);
+    collector.lines = Some(Lines::new(module, closure));
+    let root = collector.function(entry, true)?;
+    root.set_name(library::KERNEL);
+    collector.finish()?;
+    root.set_exposure(Exposure::Kept);
+    Ok(Findings {
+        source: collector.lines.and_then(Lines::closure_source),
+        obstacles: collector.obstacles,
+    })
+}
+
+/// Gives bodies to the functions of `module` that were only declared, if `wanted` accepts their
+/// names. Returns whether there were any.
+pub fn link<'c>(
+    symbols: &mut Symbols<'c>,
+    module: &Module<'c>,
+    wanted: &dyn Fn(&str) -> bool,
+) -> Result<bool> {
+    let descriptors = Descriptors::default();
+    let mut collector = Collector::new(symbols, &descriptors, module, wanted);
+    for declaration in module.functions() {
+        let name = declaration.name();
+        let is_late = name.starts_with("_R") || name.starts_with(library::PREFIX);
+        if declaration.is_declaration() && is_late && collector.takes(name) {
+            collector.define_late(declaration)?;
+        }
+    }
+    let any = !collector.pending.is_empty();
+    collector.finish()?;
+    match collector.obstacles.first() {
+        Some(obstacle) => Err(Error(format!(
+            "the device library reaches {}",
+            obstacle.what
+        ))),
+        None => Ok(any),
+    }
+}
+
+struct Collector<'a, 'c> {
+    symbols: &'a mut Symbols<'c>,
+    descriptors: &'a Descriptors<'c>,
+    module: &'a Module<'c>,
+    /// Which late functions get a body now.
+    wanted: &'a dyn Fn(&str) -> bool,
+    /// From the program's functions and variables to the module's.
+    copies: FxHashMap<Value<'c>, Value<'c>>,
+    /// Functions by symbol: rustc puts a copy of an inline function in each unit that uses it.
+    instances: FxHashMap<&'c str, Value<'c>>,
+    /// Constants that are known to hold no address of the host's state.
+    clean: FxHashSet<Value<'c>>,
+    /// The original of each function that has no body yet.
+    pending: FxHashMap<Value<'c>, Value<'c>>,
+    /// Functions that only a vtable holds come last, so the first way to an obstacle is a direct one
+    /// if any is.
+    direct: VecDeque<(Value<'c>, Step<'c>)>,
+    in_vtables: VecDeque<(Value<'c>, Step<'c>)>,
+    trail: Trail<'c>,
+    lines: Option<Lines<'c>>,
+    obstacles: Vec<Obstacle>,
+}
+
+impl<'a, 'c> Collector<'a, 'c> {
+    fn new(
+        symbols: &'a mut Symbols<'c>,
+        descriptors: &'a Descriptors<'c>,
+        module: &'a Module<'c>,
+        wanted: &'a dyn Fn(&str) -> bool,
+    ) -> Self {
+        Self {
+            symbols,
+            descriptors,
+            module,
+            wanted,
+            copies: FxHashMap::default(),
+            instances: FxHashMap::default(),
+            clean: FxHashSet::default(),
+            pending: FxHashMap::default(),
+            direct: VecDeque::new(),
+            in_vtables: VecDeque::new(),
+            trail: Trail::default(),
+            lines: None,
+            obstacles: Vec::new(),
+        }
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        while let Some((copy, step)) = self
+            .direct
+            .pop_front()
+            .or_else(|| self.in_vtables.pop_front())
+        {
+            if let Some(original) = self.pending.remove(&copy) {
+                self.trail.enter(step);
+                self.copy_body(original, copy)?;
+                copy.set_exposure(Exposure::Internal);
+            }
+        }
+        Ok(())
+    }
+
+    /// A function that fails with `problem`, for the instruction being copied.
+    fn obstacle(&mut self, problem: Problem) -> Value<'c> {
+        let context = self.module.context;
+        let known = self.obstacles.iter().position(|it| it.what == problem.what);
+        let number = known.unwrap_or_else(|| {
+            self.obstacles.push(Obstacle {
+                what: problem.what,
+                help: problem.help.to_owned(),
+                chain: self.trail.chain(context),
+                indirect: self.trail.is_indirect(),
+            });
+            self.obstacles.len() - 1
+        });
+        let name = format!("{OBSTACLE}{number}");
+        let function = self.module.declare(&name, context.void().function(&[]));
+        context.mark(function, &["noreturn", "nounwind", "cold"]);
+        function
+    }
+}

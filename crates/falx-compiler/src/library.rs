@@ -1,0 +1,98 @@
+//! What the compiler knows of `falx-device`. In a kernel's module, its functions go by their paths.
+
+use crate::llvm::{Block, Module, Type, Value};
+
+pub const CRATE: &str = "falx_device";
+pub const PREFIX: &str = "falx_device::";
+
+/// The crates whose code joins a kernel only after its hash is taken.
+pub const LINKED_LATE: [&str; 4] = [CRATE, "falx_image", "libm", "core"];
+
+pub const ITEM: &str = "falx_device::entry::item";
+pub const GRID: &str = "falx_device::entry::grid";
+pub const RUN: &str = "falx_device::entry::run";
+
+pub const KERNEL: &str = "falx_device::intrinsics::kernel";
+/// The intrinsics that give the first parameters of [`ITEM`], in order.
+pub const IMPLICIT: [&str; 3] = [
+    "falx_device::intrinsics::launch",
+    "falx_device::intrinsics::item_index",
+    "falx_device::intrinsics::frame",
+];
+const EXIT: &str = "falx_device::intrinsics::exit";
+const GRID_ID: &str = "falx_device::intrinsics::grid_id";
+pub const READ_ONLY: &str = "falx_device::memory::read_only";
+pub const EXCLUSIVE: &str = "falx_device::memory::exclusive";
+pub const SHARED: &str = "falx_device::memory::shared";
+pub const VTABLE: &str = "falx_device::classes::vtable";
+
+pub const CHECK_STACK: &str = "falx_device::fail::check_stack";
+pub const WRITE: &str = "falx_device::text::write";
+pub const LITERAL: &str = "falx_device::text::literal";
+pub const PLAIN: &str = "falx_device::text::plain";
+pub const VALUE: &str = "falx_device::text::value";
+pub const TO_OUTPUT: &str = "falx_device::text::to_output";
+pub const HEAP: &str = "falx_device::heap::";
+pub const APPROX: &str = "falx_device::approx::";
+
+/// Intrinsics whose result depends on their arguments and the work-item alone.
+fn is_pure(path: &str) -> bool {
+    IMPLICIT.contains(&path) || [GRID_ID, READ_ONLY, EXCLUSIVE, SHARED, VTABLE].contains(&path)
+}
+
+/// Whether a pass or a target supplies this function, in place of its body in the library.
+pub fn is_intrinsic(path: &str) -> bool {
+    is_pure(path) || [EXIT, KERNEL].contains(&path)
+}
+
+/// Whether this is a hook that passes `fmt::Arguments` on to [`WRITE`].
+pub fn takes_message(path: &str) -> bool {
+    let hook = path.strip_prefix("falx_device::hooks::");
+    matches!(
+        hook,
+        Some("panic_fmt" | "panic_nounwind_fmt" | "print" | "eprint")
+    )
+}
+
+/// Adds what the optimizer may assume of the function `declaration` until it has a body.
+pub fn describe<'c>(module: &Module<'c>, declaration: Value<'c>) {
+    let path = declaration.name();
+    let mut names = vec!["nounwind"];
+    if is_pure(path) {
+        names.extend(["memory", "willreturn", "nosync", "nofree"]);
+    }
+    // Passes read these calls' arguments, which merging two calls would hide behind a phi.
+    if [VTABLE, WRITE].contains(&path) {
+        names.push("nomerge");
+    }
+    module.context.mark(declaration, &names);
+}
+
+/// The library's function `name`, to be called from new code.
+pub fn declare<'c>(module: &Module<'c>, name: &str, ty: Type<'c>) -> Value<'c> {
+    retire(module, name);
+    module.declare(name, ty)
+}
+
+/// Frees the name of a function that an earlier link brought in. The optimizer may have fitted it to
+/// the callers that it saw, so new callers need a fresh copy.
+pub fn retire(module: &Module<'_>, name: &str) {
+    if let Some(linked) = module.function(name).filter(|it| it.is_internal()) {
+        linked.set_name(&format!("{name}.linked"));
+    }
+}
+
+/// Writes a call that fails the work-item, and ends the block.
+pub fn fail<'c>(
+    module: &Module<'c>,
+    block: Block<'c>,
+    cause: falx_image::failure::Cause,
+    detail: Value<'c>,
+) {
+    let context = module.context;
+    let ty = context.void().function(&[context.int(32), context.int(64)]);
+    let function = declare(module, "falx_device::fail::with", ty);
+    let builder = context.at_end(block);
+    builder.call(function, &[context.int(32).constant(cause as u64), detail]);
+    builder.unreachable();
+}

@@ -1,0 +1,140 @@
+//! Instructions.
+
+use super::{Block, Kind, Opcode, Ordering, Type, Value, sys, text};
+
+impl<'c> Value<'c> {
+    /// The operation of an instruction or a constant expression.
+    pub fn opcode(self) -> Option<Opcode> {
+        match self.kind() {
+            Kind::LLVMInstructionValueKind => Some(llvm!(LLVMGetInstructionOpcode(self.0))),
+            Kind::LLVMConstantExprValueKind => Some(llvm!(LLVMGetConstOpcode(self.0))),
+            _ => None,
+        }
+    }
+
+    pub fn is(self, opcode: Opcode) -> bool {
+        self.opcode() == Some(opcode)
+    }
+
+    pub fn block(self) -> Block<'c> {
+        Block::new(llvm!(LLVMGetInstructionParent(self.0)))
+    }
+
+    pub fn next(self) -> Option<Self> {
+        Self::maybe(llvm!(LLVMGetNextInstruction(self.0)))
+    }
+
+    pub fn previous(self) -> Option<Self> {
+        Self::maybe(llvm!(LLVMGetPreviousInstruction(self.0)))
+    }
+
+    /// What a call calls: a function, a pointer or inline assembly.
+    pub fn callee(self) -> Self {
+        Self::new(llvm!(LLVMGetCalledValue(self.0)))
+    }
+
+    pub fn set_callee(self, callee: Self) {
+        self.set_operand(self.operands().len() - 1, callee);
+    }
+
+    /// The type that a call gives its callee.
+    pub fn callee_type(self) -> Type<'c> {
+        Type::new(llvm!(LLVMGetCalledFunctionType(self.0)))
+    }
+
+    /// Whether this is a direct call of the function `name`.
+    pub fn is_call_to(self, name: &str) -> bool {
+        self.is(Opcode::LLVMCall) && self.callee().name() == name
+    }
+
+    pub fn arguments(self) -> Vec<Self> {
+        let count = llvm!(LLVMGetNumArgOperands(self.0)) as usize;
+        self.operands().take(count).collect()
+    }
+
+    /// Makes a call use the C convention.
+    pub fn reset_convention(self) {
+        llvm!(LLVMSetInstructionCallConv(
+            self.0,
+            sys::LLVMCallConv::LLVMCCallConv as u32
+        ));
+    }
+
+    /// The text of inline assembly.
+    pub fn assembly(self) -> Option<String> {
+        (self.kind() == Kind::LLVMInlineAsmValueKind).then(|| {
+            let mut len = 0;
+            let start = llvm!(LLVMGetInlineAsmAsmString(self.0, &mut len));
+            text(start, len)
+        })
+    }
+
+    /// The values of a phi, with the blocks they come from.
+    pub fn incoming(self) -> Vec<(Self, Block<'c>)> {
+        let block = |index: usize| Block::new(llvm!(LLVMGetIncomingBlock(self.0, index as u32)));
+        (self.operands().enumerate())
+            .map(|(index, value)| (value, block(index)))
+            .collect()
+    }
+
+    pub fn add_incoming(self, mut value: Self, mut block: Block<'c>) {
+        llvm!(LLVMAddIncoming(self.0, &mut value.0, &mut block.0, 1));
+    }
+
+    /// The values that a phi or a select chooses between.
+    pub fn choices(self) -> Option<Vec<Self>> {
+        match self.opcode()? {
+            Opcode::LLVMPHI => Some(self.operands().collect()),
+            Opcode::LLVMSelect => Some(self.operands().skip(1).collect()),
+            _ => None,
+        }
+    }
+
+    /// The address that a load, a store or an atomic update uses.
+    pub fn address(self) -> Option<Self> {
+        match self.opcode()? {
+            Opcode::LLVMLoad | Opcode::LLVMAtomicRMW | Opcode::LLVMAtomicCmpXchg => {
+                Some(self.operand(0))
+            }
+            Opcode::LLVMStore => Some(self.operand(1)),
+            _ => None,
+        }
+    }
+
+    /// Whether a memory access is atomic.
+    pub fn is_atomic(self) -> bool {
+        llvm!(LLVMIsAtomic(self.0)) != 0
+    }
+
+    /// The ordering of a load or a store.
+    pub fn ordering(self) -> Ordering {
+        llvm!(LLVMGetOrdering(self.0))
+    }
+
+    pub fn set_ordering(self, ordering: Ordering) {
+        llvm!(LLVMSetOrdering(self.0, ordering));
+    }
+
+    /// Limits an atomic operation or a fence to the threads of a named scope.
+    pub fn set_scope(self, context: &super::Context, scope: &str) {
+        let id = llvm!(LLVMGetSyncScopeID(
+            context.raw,
+            scope.as_ptr().cast(),
+            scope.len()
+        ));
+        llvm!(LLVMSetAtomicSyncScopeID(self.0, id));
+    }
+
+    /// What an `alloca` holds.
+    pub fn allocated_type(self) -> Type<'c> {
+        Type::new(llvm!(LLVMGetAllocatedType(self.0)))
+    }
+
+    /// Adds fast-math flags, if this instruction can have them.
+    pub fn add_fast_math(self, flags: sys::LLVMFastMathFlags) {
+        if llvm!(LLVMCanValueUseFastMathFlags(self.0)) != 0 {
+            let old = llvm!(LLVMGetFastMathFlags(self.0));
+            llvm!(LLVMSetFastMathFlags(self.0, old | flags));
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! The bitcode files of a program and of its standard library.
+
+use std::fs::{self, File};
+use std::ops::Range;
+use std::path::Path;
+
+use memchr::memmem;
+use memmap2::Mmap;
+use object::read::archive::ArchiveFile;
+use object::{Object, ObjectSection};
+
+use crate::{Error, Program};
+
+/// The one host that `cargo falx` builds for.
+pub const HOST: &str = "x86_64-unknown-linux-gnu";
+
+/// One module of bitcode.
+pub struct Unit {
+    file: Mmap,
+    range: Range<usize>,
+    /// The name of its crate.
+    pub krate: String,
+    /// Whether it is from the standard library, and so already optimized.
+    pub is_standard: bool,
+    pub uses_falx: bool,
+}
+
+impl Unit {
+    pub fn bitcode(&self) -> &[u8] {
+        &self.file[self.range.clone()]
+    }
+
+    /// Whether any symbol that it defines or uses contains `text`. This does not load the module.
+    pub fn mentions(&self, text: &memmem::Finder<'_>) -> bool {
+        let bitcode = self.bitcode();
+        text.find(string_table(bitcode).unwrap_or(bitcode))
+            .is_some()
+    }
+}
+
+/// The block that holds a module's symbol names. After the magic number, each top-level block has
+/// a word with its id and a word with its length in words.
+fn string_table(bitcode: &[u8]) -> Option<&[u8]> {
+    const STRING_TABLE: u32 = 23;
+    let mut rest = bitcode.get(4..)?;
+    loop {
+        let (header, after) = rest.split_first_chunk()?;
+        let (words, after) = after.split_first_chunk()?;
+        let (block, after) = after.split_at_checked(4 * u32::from_le_bytes(*words) as usize)?;
+        if (u32::from_le_bytes(*header) >> 2) & 0xff == STRING_TABLE {
+            return Some(block);
+        }
+        rest = after;
+    }
+}
+
+pub struct Sources {
+    pub units: Vec<Unit>,
+}
+
+impl Sources {
+    pub fn open(program: &Program) -> Result<Self, Error> {
+        let mut units = Vec::new();
+        for krate in &program.crates {
+            for path in &krate.units {
+                let file = map(path)?;
+                units.push(Unit {
+                    range: 0..file.len(),
+                    file,
+                    krate: krate.name.clone(),
+                    is_standard: false,
+                    uses_falx: krate.uses_falx,
+                });
+            }
+        }
+        let folder = program.sysroot.join("lib/rustlib").join(HOST).join("lib");
+        let mut paths: Vec<_> = (fs::read_dir(&folder).map_err(Error::file(&folder))?)
+            .filter_map(|entry| Some(entry.ok()?.path()))
+            .filter(|path| path.extension().is_some_and(|ending| ending == "rlib"))
+            .collect();
+        paths.sort();
+        for path in paths {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            // Any of them may hold the one instance of a generic function that a dev build uses.
+            let Some((krate, _)) = name.strip_prefix("lib").and_then(|it| it.split_once('-'))
+            else {
+                continue;
+            };
+            let ranges = embedded_bitcode(&map(&path)?)
+                .map_err(|error| Error::Toolchain(format!("{}: {error}", path.display())))?;
+            for range in ranges {
+                units.push(Unit {
+                    file: map(&path)?,
+                    range,
+                    krate: krate.to_owned(),
+                    is_standard: true,
+                    uses_falx: false,
+                });
+            }
+        }
+        Ok(Self { units })
+    }
+
+    pub fn has_crate(&self, name: &str) -> bool {
+        self.units.iter().any(|unit| unit.krate == name)
+    }
+}
+
+fn map(path: &Path) -> Result<Mmap, Error> {
+    let file = File::open(path).map_err(Error::file(path))?;
+    // SAFETY: nothing rewrites a finished crate's files while one of its dependents is linked.
+    unsafe { Mmap::map(&file) }.map_err(Error::file(path))
+}
+
+/// Where the objects of an rlib keep their bitcode.
+fn embedded_bitcode(rlib: &[u8]) -> object::Result<Vec<Range<usize>>> {
+    let mut ranges = Vec::new();
+    for member in ArchiveFile::parse(rlib)?.members() {
+        let member = member?;
+        if member.name().ends_with(b".o") {
+            let object = object::File::parse(member.data(rlib)?)?;
+            let section = object.section_by_name(".llvmbc");
+            if let Some((start, len)) = section.and_then(|section| section.file_range()) {
+                let start = (member.file_range().0 + start) as usize;
+                ranges.push(start..start + len as usize);
+            }
+        }
+    }
+    Ok(ranges)
+}

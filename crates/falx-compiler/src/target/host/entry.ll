@@ -1,0 +1,47 @@
+; The entry point and the intrinsics of a host image.
+
+; A failed work-item jumps back here, so `frame` is the buffer of LLVM's own setjmp.
+define hidden void @$ENTRY(ptr %arguments, ptr %launch, ptr %work) nounwind {
+  %frame = alloca [5 x ptr], align 16
+  %frame_pointer = call ptr @llvm.frameaddress.p0(i32 0)
+  store ptr %frame_pointer, ptr %frame
+  %stack_pointer = call ptr @llvm.stacksave.p0()
+  %third = getelementptr ptr, ptr %frame, i64 2
+  store ptr %stack_pointer, ptr %third
+  %jumped = call i32 @llvm.eh.sjlj.setjmp(ptr %frame)
+  %is_first = icmp eq i32 %jumped, 0
+  br i1 %is_first, label %run, label %done
+run:
+  call void @$ENTRY_items(ptr %arguments, ptr %launch, ptr %work, ptr %frame)
+  br label %done
+done:
+  ret void
+}
+
+define internal void @$ENTRY_items(
+    ptr noalias readonly dereferenceable($ARGUMENTS_SIZE) %arguments,
+    ptr noalias readonly %launch, ptr noalias readonly %work, ptr %frame) noinline nounwind {
+  call void @"falx_device::entry::run"(ptr %arguments, ptr %launch, ptr %work, ptr %frame) alwaysinline
+  ret void
+}
+
+declare void @"falx_device::entry::run"(ptr, ptr, ptr, ptr)
+declare ptr @"falx_device::intrinsics::frame"()
+
+define void @"falx_device::intrinsics::exit"() alwaysinline noreturn nounwind {
+  %frame = call ptr @"falx_device::intrinsics::frame"()
+  call void @llvm.eh.sjlj.longjmp(ptr %frame)
+  unreachable
+}
+
+define ptr @"falx_device::memory::read_only"(ptr %start, i64 %element_size) alwaysinline nounwind {
+  ret ptr %start
+}
+
+define ptr @"falx_device::memory::exclusive"(ptr %start, i64 %element_size) alwaysinline nounwind {
+  ret ptr %start
+}
+
+define ptr @"falx_device::memory::shared"(ptr %start, i64 %element_size) alwaysinline nounwind {
+  ret ptr %start
+}

@@ -1,0 +1,60 @@
+//! The host's own processor, for `cpu` and `sim`.
+
+use falx_image::catalog::{HostImage, Needs};
+
+use crate::descriptors::Signature;
+use crate::llvm::{Emit, Machine, Module, Opcode, Place, Result};
+use crate::passes::portable;
+use crate::sources::HOST;
+
+pub struct Object {
+    pub bytes: Vec<u8>,
+    pub needs: Needs,
+    /// Whether it fills AVX2's vectors, and so may gain from wider ones.
+    pub is_vectorized: bool,
+}
+
+/// Makes an object file that defines the function `entry`.
+pub fn compile(
+    module: &Module<'_>,
+    signature: Signature,
+    image: HostImage,
+    entry: &str,
+) -> Result<Object> {
+    let context = module.context;
+    let (cpu, pipeline) = match image {
+        HostImage::Sim => ("x86-64", "default<O1>"),
+        HostImage::V3 => ("x86-64-v3", "default<O3>"),
+        HostImage::V4 => ("x86-64-v4", "default<O3>"),
+    };
+    let mut machine = Machine::new(HOST, cpu, "")?;
+    machine.has_vectors = image != HostImage::Sim;
+    machine.adopt(module);
+    module.strip_debug_info();
+    // `sim` computes as a GPU does. `cpu` calls the C library, as the rest of the program does.
+    if image == HostImage::Sim {
+        portable::bind(module, signature.float_mode);
+    }
+    let size = signature.arguments_size.max(1);
+    let values: [(&str, &dyn ToString); 2] = [("$ENTRY", &entry), ("$ARGUMENTS_SIZE", &size)];
+    module.link_text(&super::fill(include_str!("entry.ll"), &values))?;
+    for function in module.definitions() {
+        for (key, value) in [
+            ("probe-stack", "inline-asm"),
+            ("prefer-vector-width", "512"),
+        ] {
+            function.add_attribute(Place::Function, context.text_attribute(key, value));
+        }
+    }
+
+    let needs = super::optimize(module, &machine, entry, pipeline)?;
+    let is_vectorized = module.instructions().into_iter().any(|instruction| {
+        let ty = instruction.ty();
+        ty.is_vector() && module.size_of(ty) >= 32 && !instruction.is(Opcode::LLVMLoad)
+    });
+    Ok(Object {
+        bytes: machine.emit(module, Emit::Object)?,
+        needs,
+        is_vectorized,
+    })
+}

@@ -1,0 +1,45 @@
+//! From the shared passes' module to one device's code.
+
+pub mod host;
+pub mod ptx;
+
+use falx_image::catalog::Needs;
+
+use crate::library;
+use crate::llvm::{Exposure, Machine, Module, Result};
+use crate::passes::{implicit, stack};
+
+/// Optimizes a module that has its target's `entry` and intrinsics.
+fn optimize(module: &Module<'_>, machine: &Machine, entry: &str, pipeline: &str) -> Result<Needs> {
+    for function in module
+        .definitions()
+        .into_iter()
+        .filter(|it| it.name() != entry)
+    {
+        function.set_exposure(Exposure::Internal);
+    }
+    module.run("globaldce", None)?;
+    implicit::thread(module)?;
+    module.verify()?;
+    module.run(pipeline, Some(machine))?;
+
+    let has = |prefix: &str| {
+        module
+            .definitions()
+            .iter()
+            .any(|it| it.name().starts_with(prefix))
+    };
+    Ok(Needs {
+        heap: has(library::HEAP),
+        output: has(library::TO_OUTPUT),
+        recursion: !stack::recursive(module).is_empty(),
+        stack: stack::depth(module),
+    })
+}
+
+/// Fills the `$NAME`s of a template.
+fn fill(template: &str, values: &[(&str, &dyn ToString)]) -> String {
+    (values.iter()).fold(template.to_owned(), |text, (name, value)| {
+        text.replace(name, &value.to_string())
+    })
+}

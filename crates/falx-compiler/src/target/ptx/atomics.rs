@@ -1,0 +1,51 @@
+//! Atomics on a GPU.
+//!
+//! PTX has none for a thread's own stack, and trying one there destroys the context. Yet code that
+//! runs unchanged may well keep an `AtomicU32` or a `Mutex` in a local variable.
+
+use crate::llvm::{Module, Opcode, Result, Value};
+
+pub fn legalize(module: &Module<'_>) -> Result<()> {
+    let context = module.context;
+    for atomic in module
+        .instructions()
+        .into_iter()
+        .filter(|it| it.is_atomic())
+    {
+        // The host never races with a kernel, and ordering for it too is slow.
+        atomic.set_scope(context, "device");
+        // An address whose space is known has a type of its own.
+        if atomic
+            .address()
+            .is_some_and(|it| it.ty() == context.pointer())
+        {
+            let operands: Vec<_> = atomic.operands().collect();
+            atomic.replace(
+                context
+                    .before(atomic)
+                    .call(guarded(module, atomic)?, &operands),
+            );
+        }
+    }
+    module.run("always-inline,globaldce", None)
+}
+
+/// A function of the operands of `atomic` that does what it does, but plainly on the stack.
+fn guarded<'c>(module: &Module<'c>, atomic: Value<'c>) -> Result<Value<'c>> {
+    let context = module.context;
+    let types: Vec<_> = atomic.operands().map(Value::ty).collect();
+    let [plain, either] =
+        [(); 2].map(|()| module.add_inlined("falx.atomic", atomic.ty().function(&types)));
+    let builder = context.at_end(context.append_block(plain));
+    builder.finish(builder.copy(atomic, &plain.parameters()));
+    module.run_on(plain, "lower-atomic")?;
+
+    let [entry, local, shared] = [(); 3].map(|()| context.at_end(context.append_block(either)));
+    let ty = context.int(1).function(&[context.pointer()]);
+    let address = either.parameter(usize::from(atomic.is(Opcode::LLVMStore)));
+    let is_local = entry.call(module.declare("llvm.nvvm.isspacep.local", ty), &[address]);
+    entry.branch(is_local, either.blocks()[1], either.blocks()[2]);
+    local.finish(local.call(plain, &either.parameters()));
+    shared.finish(shared.copy(atomic, &either.parameters()));
+    Ok(either)
+}

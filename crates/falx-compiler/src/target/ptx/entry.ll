@@ -1,0 +1,72 @@
+; The entry point and the intrinsics of a PTX image.
+
+define ptx_kernel void @$ENTRY(
+    ptr readonly byval([$LAUNCH_SIZE x i8]) align 8 "nvvm.grid_constant" %launch,
+    ptr readonly byval([$ARGUMENTS_SIZE x i8]) align $ARGUMENTS_ALIGN "nvvm.grid_constant" %arguments) nounwind {
+  %frame = alloca i64
+  call void @"falx_device::entry::grid"(ptr %arguments, ptr %launch, ptr %frame, i64 $DIMENSIONS) alwaysinline
+  ret void
+}
+
+declare void @"falx_device::entry::grid"(ptr, ptr, ptr, i64)
+
+; A trap would destroy the context, so a failed work-item only exits.
+define void @"falx_device::intrinsics::exit"() alwaysinline noreturn nounwind {
+  call void @llvm.nvvm.exit()
+  unreachable
+}
+
+define i64 @"falx_device::intrinsics::grid_id"(i64 %dimension) alwaysinline nounwind {
+  switch i64 %dimension, label %x [i64 0, label %z  i64 1, label %y]
+x:
+  %block.x = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
+  %size.x = call i32 @llvm.nvvm.read.ptx.sreg.ntid.x()
+  %thread.x = call i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+  br label %combine
+y:
+  %block.y = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.y()
+  %size.y = call i32 @llvm.nvvm.read.ptx.sreg.ntid.y()
+  %thread.y = call i32 @llvm.nvvm.read.ptx.sreg.tid.y()
+  br label %combine
+z:
+  %block.z = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.z()
+  %size.z = call i32 @llvm.nvvm.read.ptx.sreg.ntid.z()
+  %thread.z = call i32 @llvm.nvvm.read.ptx.sreg.tid.z()
+  br label %combine
+combine:
+  %block = phi i32 [%block.x, %x], [%block.y, %y], [%block.z, %z]
+  %size = phi i32 [%size.x, %x], [%size.y, %y], [%size.z, %z]
+  %thread = phi i32 [%thread.x, %x], [%thread.y, %y], [%thread.z, %z]
+  %block.wide = zext i32 %block to i64
+  %size.wide = zext i32 %size to i64
+  %thread.wide = zext i32 %thread to i64
+  %first = mul nuw nsw i64 %block.wide, %size.wide
+  %id = add nuw nsw i64 %first, %thread.wide
+  ret i64 %id
+}
+
+; A buffer is in global memory, and aligned as `memory::device_alignment` says.
+define internal ptr @buffer(ptr %start, i64 %element_size) alwaysinline nounwind {
+  %capped = or i64 %element_size, 16
+  %negated = sub i64 0, %capped
+  %alignment = and i64 %capped, %negated
+  %is_global = call i1 @llvm.nvvm.isspacep.global(ptr %start)
+  call void @llvm.assume(i1 %is_global)
+  call void @llvm.assume(i1 true) ["align"(ptr %start, i64 %alignment)]
+  ret ptr %start
+}
+
+define ptr @"falx_device::memory::read_only"(ptr %start, i64 %element_size) alwaysinline nounwind {
+  %marked = call ptr @buffer(ptr %start, i64 %element_size)
+  ret ptr %marked
+}
+
+define ptr @"falx_device::memory::exclusive"(ptr %start, i64 %element_size) alwaysinline nounwind {
+  %marked = call ptr @buffer(ptr %start, i64 %element_size)
+  ret ptr %marked
+}
+
+define ptr @"falx_device::memory::shared"(ptr %start, i64 %element_size) alwaysinline nounwind {
+  %marked = call ptr @buffer(ptr %start, i64 %element_size)
+  ret ptr %marked
+}

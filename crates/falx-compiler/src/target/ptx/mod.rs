@@ -1,0 +1,89 @@
+//! NVIDIA GPUs.
+
+mod atomics;
+
+use falx_image::catalog::Ptx;
+use falx_image::descriptor::FloatMode;
+use falx_image::launch::{Launch, PTX_ENTRY};
+
+use crate::descriptors::Signature;
+use crate::library;
+use crate::llvm::{Emit, Error, Machine, Module, Place, Result};
+use crate::passes::portable;
+use crate::symbols::demangle;
+
+/// The hardware's version of each of the library's approximations.
+const APPROXIMATIONS: [(&str, &str); 6] = [
+    ("exp2", "llvm.nvvm.ex2.approx.ftz.f32"),
+    ("log2", "llvm.nvvm.lg2.approx.ftz.f"),
+    ("recip", "llvm.nvvm.rcp.approx.ftz.f"),
+    ("rsqrt", "llvm.nvvm.rsqrt.approx.ftz.f"),
+    ("sin", "llvm.nvvm.sin.approx.ftz.f"),
+    ("cos", "llvm.nvvm.cos.approx.ftz.f"),
+];
+
+pub fn compile(module: &Module<'_>, signature: Signature) -> Result<Ptx> {
+    // The driver compiles this for any later GPU. Taking a parameter's address needs PTX 7.7.
+    let machine = Machine::new("nvptx64-nvidia-cuda", "sm_70", "+ptx78")?;
+    machine.adopt(module);
+    portable::bind(module, signature.float_mode);
+    for (name, instruction) in APPROXIMATIONS {
+        if let Some(function) = module.function(&format!("{}{name}", library::APPROX)) {
+            function.replace(module.declare(instruction, function.value_type()));
+        }
+    }
+    module.link_text(&super::fill(
+        include_str!("entry.ll"),
+        &[
+            ("$ENTRY", &PTX_ENTRY),
+            ("$LAUNCH_SIZE", &size_of::<Launch>()),
+            ("$ARGUMENTS_SIZE", &signature.arguments_size.max(1)),
+            ("$ARGUMENTS_ALIGN", &signature.arguments_align),
+            ("$DIMENSIONS", &signature.dimensions),
+        ],
+    ))?;
+    // Lines are emitted only for functions that have some of their own.
+    if let Some(entry) = module.function(PTX_ENTRY) {
+        let nowhere = module.line_table().begin(entry);
+        (entry.instructions().into_iter()).for_each(|it| it.set_location(nowhere));
+    }
+    if signature.float_mode == FloatMode::Fast {
+        let flush = module
+            .context
+            .text_attribute("denormal-fp-math-f32", "preserve-sign,preserve-sign");
+        (module.definitions().into_iter()).for_each(|it| it.add_attribute(Place::Function, flush));
+    }
+
+    let needs = super::optimize(module, &machine, PTX_ENTRY, "default<O3>")?;
+    atomics::legalize(module)?;
+    name_legally(module)?;
+    let text = machine.emit(module, Emit::Assembly)?;
+    Ok(Ptx {
+        text: String::from_utf8_lossy(&text).into_owned(),
+        needs,
+    })
+}
+
+/// PTX allows only letters, digits and underscores. Profilers show these names.
+fn name_legally(module: &Module<'_>) -> Result<()> {
+    const MAX_LEN: usize = 100;
+    for (index, global) in [module.functions(), module.variables()]
+        .concat()
+        .into_iter()
+        .enumerate()
+    {
+        let path = demangle(global.name());
+        if global.is_internal() {
+            let words = path
+                .split(|it: char| !it.is_ascii_alphanumeric())
+                .filter(|word| !word.is_empty());
+            let name = words.collect::<Vec<_>>().join("_");
+            global.set_name(&format!("_{name:.MAX_LEN$}_{index}"));
+        } else if global.is_declaration() && global.is_used() && !global.is_llvm_intrinsic() {
+            return Err(Error(format!(
+                "it calls `{path}`, which a GPU does not have"
+            )));
+        }
+    }
+    Ok(())
+}

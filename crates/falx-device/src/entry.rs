@@ -1,0 +1,89 @@
+//! The outermost functions of an image. A target's own entry point calls [`grid`] or [`run`].
+//!
+//! Only code inside [`item`] can use the intrinsics that report a failure, so nothing else here may
+//! panic.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use falx_image::launch::{Launch, Work};
+
+use crate::fail::status_word;
+use crate::intrinsics::{grid_id, kernel};
+
+/// Runs one work-item. Inside it, the intrinsics `launch`, `item_index` and `frame` give the first
+/// three parameters.
+///
+/// # Safety
+/// The arguments are those of the kernel, and the id is in the launch's range and is run once.
+#[inline(never)]
+pub unsafe fn item(
+    launch: &Launch,
+    _index: u64,
+    _frame: *mut u8,
+    arguments: *const u8,
+    plane: usize,
+    row: usize,
+    column: usize,
+) {
+    let id = [plane, row, column];
+    // SAFETY: by the caller's promise.
+    unsafe { kernel(arguments, launch, &mut Work { id, count: 1 }) }
+}
+
+#[inline(always)]
+fn index_of(launch: &Launch, [plane, row, column]: [usize; 3]) -> u64 {
+    ((plane * launch.range[1] + row) * launch.range[2] + column) as u64
+}
+
+/// Runs this GPU thread's work-item, if it has one and no gate has failed.
+///
+/// # Safety
+/// The arguments are those of the kernel, whose range has `dimensions`.
+#[inline(never)]
+pub unsafe fn grid(arguments: *const u8, launch: &Launch, frame: *mut u8, dimensions: usize) {
+    let along = |axis: usize, origin: usize, len: usize| match axis + dimensions >= 3 {
+        true => Some(origin + grid_id(axis)).filter(|&id| id < len),
+        false => Some(0),
+    };
+    let (Some(plane), Some(row), Some(column)) = (
+        along(0, launch.origin[0], launch.range[0]),
+        along(1, launch.origin[1], launch.range[1]),
+        along(2, launch.origin[2], launch.range[2]),
+    ) else {
+        return;
+    };
+    for gate in launch.gates.iter().take_while(|gate| !gate.word.is_null()) {
+        let word = crate::memory::read_only(gate.word.cast(), size_of::<u64>());
+        // SAFETY: the launch that owns the word has finished.
+        if unsafe { word.cast::<u64>().read() } == gate.failed {
+            return status_word(launch).store(launch.status.failed, Relaxed);
+        }
+    }
+    let index = index_of(launch, [plane, row, column]);
+    // SAFETY: each thread has its own id, which was checked above.
+    unsafe { item(launch, index, frame, arguments, plane, row, column) }
+}
+
+/// Runs a row of work-items on a CPU.
+///
+/// # Safety
+/// As for [`falx_image::launch::Entry`].
+#[inline(never)]
+pub unsafe fn run(arguments: *const u8, launch: &Launch, work: &Work, frame: *mut u8) {
+    let [plane, row, first] = work.id;
+    let row_start = index_of(launch, [plane, row, 0]);
+    for column in first..first + work.count {
+        // SAFETY: by the caller's promise.
+        unsafe {
+            item(
+                launch,
+                row_start + column as u64,
+                frame,
+                arguments,
+                plane,
+                row,
+                column,
+            )
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Ending a work-item with a failure.
+
+use std::panic::Location;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use falx_image::failure::{Cause, Failure};
+use falx_image::launch::Launch;
+use falx_image::output::Sink;
+
+use crate::intrinsics::{exit, frame, item_index, launch};
+use crate::text;
+
+#[inline(always)]
+pub(crate) fn status_word(launch: &Launch) -> &AtomicU64 {
+    // SAFETY: the word is aligned, outlives the launch, and is only used atomically during it.
+    unsafe { AtomicU64::from_ptr(launch.status.word) }
+}
+
+/// The record, for the one work-item that [`begin`] let through.
+#[inline(always)]
+pub(crate) fn record() -> &'static mut Failure {
+    // SAFETY: no other work-item touches it, and no caller holds two of these at once.
+    unsafe { &mut *launch().failure }
+}
+
+/// Ends this work-item if another has failed, so that its result no longer matters.
+#[inline(always)]
+pub(crate) fn exit_if_failed() {
+    if status_word(launch()).load(Relaxed) == launch().status.failed {
+        exit();
+    }
+}
+
+/// Starts the record. Returns only in the first work-item of the launch to fail.
+#[inline(always)]
+fn begin(cause: Cause, detail: u64) {
+    let failed = launch().status.failed;
+    if status_word(launch()).swap(failed, Relaxed) == failed {
+        exit();
+    }
+    let record = record();
+    record.cause = cause as u32;
+    record.item = item_index();
+    record.detail = detail;
+    (record.line, record.column, record.file_len, record.text_len) = (0, 0, 0, 0);
+}
+
+/// Starts the record of a panic, whose message then goes to [`Sink::Panic`].
+#[cold]
+#[inline(never)]
+pub fn begin_panic(location: Option<&Location<'_>>) {
+    begin(Cause::Panic, 0);
+    if let Some(location) = location {
+        text::plain(Sink::Panic, location.file());
+        let record = record();
+        (record.line, record.column) = (location.line(), location.column());
+        record.file_len = location.file().len() as u32;
+    }
+}
+
+/// Fails for a cause that has no message.
+#[cold]
+#[inline(never)]
+pub fn with(cause: Cause, detail: u64) -> ! {
+    begin(cause, detail);
+    exit()
+}
+
+/// Fails if the stack has grown past the launch's limit. Recursive functions start with this.
+#[inline(never)]
+pub fn check_stack() {
+    let here = std::mem::MaybeUninit::<u64>::uninit();
+    if frame().addr().abs_diff(here.as_ptr().addr()) > launch().stack_size {
+        with(Cause::StackOverflow, launch().stack_size as u64);
+    }
+}

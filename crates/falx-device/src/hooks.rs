@@ -1,0 +1,149 @@
+//! Stand-ins for functions of std, libc and libm that need the host. Each has the signature, as
+//! LLVM sees it, of the function that the compiler's table pairs it with.
+
+use std::fmt::Arguments;
+use std::panic::Location;
+
+use falx_image::failure::Cause;
+use falx_image::output::Sink;
+
+use crate::intrinsics::exit;
+use crate::{fail, text};
+
+/// Every panic that has a format string.
+#[inline(never)]
+pub fn panic_fmt(message: Arguments<'_>, location: &Location<'_>) -> ! {
+    fail::begin_panic(Some(location));
+    text::write(Sink::Panic, message);
+    exit()
+}
+
+/// A panic that would abort on the host.
+#[inline(never)]
+pub fn panic_nounwind_fmt(message: Arguments<'_>, _backtrace: bool, location: &Location<'_>) -> ! {
+    panic_fmt(message, location)
+}
+
+#[inline(always)]
+fn panic_with(message: &str, location: Option<&Location<'_>>) -> ! {
+    fail::begin_panic(location);
+    text::plain(Sink::Panic, message);
+    exit()
+}
+
+/// `panic_any` of a `&str`, and `panic!` of a literal before edition 2021.
+#[inline(never)]
+pub fn panic_str(message: &'static str, location: &Location<'_>) -> ! {
+    panic_with(message, Some(location))
+}
+
+/// `panic_any` of a `String`.
+#[inline(never)]
+pub fn panic_string(message: String, location: &Location<'_>) -> ! {
+    panic_with(&message, Some(location))
+}
+
+/// `panic_any` of any other type.
+#[inline(never)]
+pub fn panic_any(_: &mut dyn Send, location: &Location<'_>, _: bool, _: bool) -> ! {
+    panic_with("Box<dyn Any>", Some(location))
+}
+
+/// `resume_unwind`.
+#[inline(never)]
+pub fn resume_unwind(_: &mut dyn Send) -> ! {
+    panic_with("Box<dyn Any>", None)
+}
+
+/// `abort`, and a trap.
+#[cold]
+#[inline(never)]
+pub fn abort() -> ! {
+    panic_with("the kernel aborted", None)
+}
+
+/// An allocation that could not fail did.
+#[inline(never)]
+pub fn out_of_memory(size: usize, _align: usize) -> ! {
+    fail::with(Cause::HeapExhausted, size as u64)
+}
+
+/// `print!` and `println!`.
+#[inline(never)]
+pub fn print(message: Arguments<'_>) {
+    text::write(Sink::Stdout, message);
+}
+
+/// `eprint!`, `eprintln!` and `dbg!`.
+#[inline(never)]
+pub fn eprint(message: Arguments<'_>) {
+    text::write(Sink::Stderr, message);
+}
+
+/// A call that does nothing on a device.
+#[inline(never)]
+pub fn nothing() {}
+
+/// Locking a `Mutex` that is locked. No two work-items share one, so it is this work-item's doing.
+#[inline(never)]
+pub fn lock_contended(_mutex: *const ()) {
+    panic_with("deadlock: the work-item already holds this `Mutex`", None)
+}
+
+/// Waking whoever waits for a `Mutex`, which no one does.
+#[inline(never)]
+pub fn wake(_mutex: *const ()) {}
+
+/// CPU feature detection, which finds none.
+#[inline(never)]
+pub fn no_features() -> u128 {
+    0
+}
+
+/// The keys of a `HashMap`'s hasher. A device has no source of randomness.
+#[inline(never)]
+pub fn hash_keys() -> (u64, u64) {
+    (0x243f_6a88_85a3_08d3, 0x1319_8a2e_0370_7344)
+}
+
+/// C's `memcmp` and `bcmp`.
+///
+/// # Safety
+/// Both point at `len` bytes.
+#[inline(never)]
+pub unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, len: usize) -> i32 {
+    for index in 0..len {
+        // SAFETY: by the caller's promise.
+        let (left, right) = unsafe { (*left.add(index), *right.add(index)) };
+        if left != right {
+            return i32::from(left) - i32::from(right);
+        }
+    }
+    0
+}
+
+/// C's `strlen`.
+///
+/// # Safety
+/// `text` ends with a zero.
+#[inline(never)]
+pub unsafe extern "C" fn strlen(text: *const u8) -> usize {
+    let mut len = 0;
+    // SAFETY: by the caller's promise.
+    while unsafe { *text.add(len) } != 0 {
+        len += 1;
+    }
+    len
+}
+
+/// The libm crate's `fmaf`, which on x86 picks among inline assembly.
+#[inline(never)]
+pub fn fmaf(a: f32, b: f32, c: f32) -> f32 {
+    a.mul_add(b, c)
+}
+
+/// The libm crate's `fma`.
+#[inline(never)]
+pub fn fma(a: f64, b: f64, c: f64) -> f64 {
+    a.mul_add(b, c)
+}

@@ -1,0 +1,46 @@
+//! What the rest of this crate asks of the target. The compiler supplies every body.
+
+use falx_image::launch::{Launch, Work};
+
+fn only_in_images() -> ! {
+    unreachable!("this intrinsic exists only in compiled kernels")
+}
+
+/// The entry of the kernel that is being compiled.
+///
+/// # Safety
+/// As for [`falx_image::launch::Entry`].
+#[inline(never)]
+pub unsafe extern "C-unwind" fn kernel(_: *const u8, _: &Launch, _: &mut Work) {
+    only_in_images()
+}
+
+/// The context of the running launch.
+#[inline(never)]
+pub fn launch() -> &'static Launch {
+    only_in_images()
+}
+
+/// The row-major index of the running work-item.
+#[inline(never)]
+pub fn item_index() -> u64 {
+    only_in_images()
+}
+
+/// An address in the outermost stack frame.
+#[inline(never)]
+pub fn frame() -> *mut u8 {
+    only_in_images()
+}
+
+/// Ends the work-item at once, with no unwinding.
+#[inline(never)]
+pub fn exit() -> ! {
+    only_in_images()
+}
+
+/// The thread's place in a GPU's grid, along dimensions 0, 1 or 2.
+#[inline(never)]
+pub fn grid_id(_dimension: usize) -> usize {
+    only_in_images()
+}

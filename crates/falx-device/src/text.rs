@@ -1,0 +1,109 @@
+//! Panic messages and printing.
+//!
+//! Everything goes through [`write()`]. Where it can, the compiler replaces a call of that with
+//! calls of [`plain`] and [`value`], and the host formats the values.
+
+use std::fmt::{self, Arguments};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use falx_image::message;
+use falx_image::output::{ALIGN, COUNT_SIZE, Piece, Sink};
+
+use crate::fail;
+use crate::intrinsics::{item_index, launch};
+
+struct Writer(Sink);
+
+impl fmt::Write for Writer {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        plain(self.0, text);
+        Ok(())
+    }
+}
+
+/// Formats on the device.
+#[cold]
+#[inline(never)]
+pub fn write(sink: Sink, arguments: Arguments<'_>) {
+    // Only a formatter that breaks its contract fails, and what it wrote until then is kept.
+    let _ = fmt::write(&mut Writer(sink), arguments);
+}
+
+/// Writes a message that has no placeholders.
+#[inline(never)]
+pub fn literal(sink: Sink, arguments: Arguments<'_>) {
+    plain(sink, arguments.as_str().unwrap_or_default());
+}
+
+/// Writes text.
+#[inline(never)]
+pub fn plain(sink: Sink, text: &str) {
+    match sink {
+        Sink::Panic => to_record(text.as_bytes()),
+        Sink::Stdout | Sink::Stderr => to_output(sink, text.as_bytes()),
+    }
+}
+
+/// Writes a value for the host to format, in a [`message::Style`].
+#[inline(never)]
+pub fn value(sink: Sink, style: u8, precision: u8, bits: u64) {
+    match sink {
+        Sink::Panic => value_to_record(style, precision, bits),
+        Sink::Stdout | Sink::Stderr => to_output(sink, &message::value(style, precision, bits)),
+    }
+}
+
+/// Adds to the failure record's text.
+#[cold]
+#[inline(never)]
+pub fn to_record(bytes: &[u8]) {
+    let record = fail::record();
+    let start = record.text_len as usize;
+    record.text_len += bytes.len() as u64;
+    let room = record.text.get_mut(start..).unwrap_or_default();
+    room.iter_mut()
+        .zip(bytes)
+        .for_each(|(to, from)| *to = *from);
+}
+
+/// Adds a value to the record from registers, so that a bounds check costs a kernel no stack.
+#[cold]
+#[inline(never)]
+pub fn value_to_record(style: u8, precision: u8, bits: u64) {
+    let record = fail::record();
+    let start = record.text_len as usize;
+    record.text_len += message::VALUE_SIZE as u64;
+    let room = record.text.get_mut(start..).unwrap_or_default();
+    match room.first_chunk_mut() {
+        Some(room) => *room = message::value(style, precision, bits),
+        None => room.fill(message::ESCAPE),
+    }
+}
+
+/// Adds a piece to the print buffer.
+#[cold]
+#[inline(never)]
+pub fn to_output(sink: Sink, bytes: &[u8]) {
+    let output = launch().output;
+    let size = size_of::<Piece>() + bytes.len().next_multiple_of(ALIGN);
+    // SAFETY: the buffer starts with the count, which is only used atomically during the launch.
+    let count = unsafe { AtomicU64::from_ptr(output.base.cast()) };
+    let start = COUNT_SIZE + count.fetch_add(size as u64, Relaxed) as usize;
+    let room = output.size.saturating_sub(start);
+    let header = Piece {
+        item: item_index(),
+        sink: sink as u32,
+        len: bytes.len().try_into().unwrap_or(u32::MAX),
+    };
+    // SAFETY: the addition gave this work-item `size` bytes at `start`, of which `room` exist.
+    unsafe {
+        if room >= size_of::<Piece>() {
+            output.base.add(start).cast::<Piece>().write(header);
+        }
+        if room >= size {
+            let body = output.base.add(start + size_of::<Piece>());
+            body.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Recursion, and running out of stack.
+
+use std::hint::black_box;
+
+use falx::options::StackSize;
+use falx::{Buffer, DeviceCopy, ErrorKind, Object};
+
+use crate::support::{assert_fails, compiled_queue, queue};
+
+fn fibonacci(n: u32) -> u32 {
+    if n < 2 {
+        n
+    } else {
+        fibonacci(n - 1) + fibonacci(n - 2)
+    }
+}
+
+fn female(n: u32) -> u32 {
+    if n == 0 { 1 } else { n - male(female(n - 1)) }
+}
+
+fn male(n: u32) -> u32 {
+    if n == 0 { 0 } else { n - female(male(n - 1)) }
+}
+
+/// Recurses `depth` deep, with a frame that cannot be optimized away.
+fn descend(depth: u32, above: &[u32; 16]) -> u32 {
+    let mut frame = *above;
+    frame[depth as usize % 16] += depth;
+    match depth {
+        0 => frame.iter().sum(),
+        _ => descend(depth - 1, black_box(&frame)) ^ frame[above[0] as usize % 16],
+    }
+}
+
+#[test]
+fn direct_and_mutual_recursion_give_the_hosts_results() {
+    let both = |i: usize| (fibonacci(i as u32), female(i as u32));
+    let out = Buffer::from_vec(vec![(0, 0); 20]);
+    (queue().parallel_for(20, out.write(), move |i, out| *out = both(i))).unwrap();
+    assert_eq!(out.to_vec().unwrap(), (0..20).map(both).collect::<Vec<_>>());
+}
+
+#[test]
+fn objects_recurse_through_each_other() {
+    #[falx::polymorphic]
+    trait Node {
+        fn value(&self, nodes: &[Object<dyn Node>]) -> u64;
+    }
+    #[derive(Clone, Copy, DeviceCopy)]
+    struct Leaf(u64);
+    #[derive(Clone, Copy, DeviceCopy)]
+    struct Sum(usize, usize);
+    impl Node for Leaf {
+        fn value(&self, _: &[Object<dyn Node>]) -> u64 {
+            self.0
+        }
+    }
+    impl Node for Sum {
+        fn value(&self, nodes: &[Object<dyn Node>]) -> u64 {
+            nodes[self.0].value(nodes) + nodes[self.1].value(nodes)
+        }
+    }
+    let node = |i| match i {
+        0 | 1 => Object::<dyn Node>::new(Leaf(i as u64)),
+        _ => Object::new(Sum(i - 1, i - 2)),
+    };
+    let (nodes, out) = (
+        Buffer::from_vec((0..16).map(node).collect()),
+        Buffer::from_vec(vec![0; 16]),
+    );
+    let accessors = (nodes.read(), out.write());
+    (queue().parallel_for(16, accessors, |i, (nodes, out)| {
+        *out = nodes[i].value(nodes)
+    }))
+    .unwrap();
+    let wanted: Vec<u64> = (0..16).map(|n| fibonacci(n).into()).collect();
+    assert_eq!(out.to_vec().unwrap(), wanted);
+}
+
+#[test]
+fn running_out_of_stack_is_an_error_and_more_can_be_asked_for() {
+    let Some(q) = compiled_queue() else { return };
+    let run = |depth: u32, stack: usize| {
+        let out = Buffer::from_vec(vec![0; 64]);
+        let kernel = move |i: usize, out: &mut u32| {
+            *out = descend(if i == 40 { depth } else { 3 }, &[1; 16])
+        };
+        q.with(StackSize(stack))
+            .parallel_for(64, out.write(), kernel)
+            .unwrap();
+        out.to_vec().map(|all| all[40])
+    };
+    for depth in [200, 1 << 20] {
+        let error = assert_fails(
+            run(depth, 4096),
+            ErrorKind::StackOverflow,
+            &["4096", "StackSize"],
+        );
+        assert_eq!(error.work_item(), Some(&[40][..]));
+    }
+    assert_eq!(run(200, 48 << 10).unwrap(), descend(200, &[1; 16]));
+}
