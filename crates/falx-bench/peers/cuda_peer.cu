@@ -222,6 +222,26 @@ Result roundtrip() {
   return {t / trips * 1e6, "us", trips};
 }
 
+// 1 GiB of pinned memory goes to the device, has one word changed there, and comes back.
+Result transfer() {
+  constexpr size_t n = 1 << 28, bytes = n * sizeof(u32);
+  Array<u32> device(n);
+  u32 *host, trips = 0;
+  check(cudaMallocHost(&host, bytes));
+  for (u32 i = 0; i < n; ++i) host[i] = mix(i);
+  const double t = median_seconds([&] {
+    host[0] = ++trips;
+    check(cudaMemcpy(device.data, host, bytes, cudaMemcpyHostToDevice));
+    step_kernel<<<1, 1>>>(device.data, 7);
+    check(cudaMemcpy(host, device.data, bytes, cudaMemcpyDeviceToHost));
+    require(host[0] == trips * 31 + 7);
+  });
+  u64 sum = 0;
+  for (u32 i = 1; i < n; ++i) require(host[i] == mix(i)), sum += host[i];
+  check(cudaFreeHost(host));
+  return {2 * bytes / t / 1e9, "GB/s", sum};
+}
+
 // Dispatch: 16-byte objects of four classes in random order, one call each. With one round the
 // call itself is the cost; with 256 (`_heavy`) it is the divergence between neighbours.
 constexpr size_t kObjects = 1 << 25;
@@ -319,6 +339,7 @@ int main(int argc, char **argv) {
   const struct { const char *name; Result (*run)(); } workloads[] = {
       {"triad", triad}, {"dot", dot}, {"nbody", nbody}, {"matmul", matmul},
       {"tree_reduce", tree_reduce}, {"chain", chain}, {"roundtrip", roundtrip},
+      {"transfer", transfer},
       {"virtual", dispatch<true, 1>}, {"switch", dispatch<false, 1>},
       {"virtual_heavy", dispatch<true, 256>}, {"switch_heavy", dispatch<false, 256>},
       {"math", math},

@@ -54,6 +54,8 @@ pub enum Figure {
     Time(f64),
     /// Seconds for one of many small steps.
     Latency(f64),
+    /// One of the workload's times over another.
+    Ratio(f64),
 }
 
 impl fmt::Display for Report {
@@ -62,6 +64,7 @@ impl fmt::Display for Report {
             Figure::BytesPerSecond(rate) => (rate / 1e9, "GB/s"),
             Figure::Time(seconds) => (seconds * 1e3, "ms"),
             Figure::Latency(seconds) => (seconds * 1e6, "us"),
+            Figure::Ratio(ratio) => (ratio, "times"),
         };
         write!(f, "{value:.3} {unit} {}", self.checksum)
     }

@@ -184,7 +184,8 @@ impl<T: DeviceCopy, const D: usize> Buffer<T, D> {
         self.gather(Mode::Read)
     }
 
-    /// [`to_vec`](Self::to_vec), with whatever a failed command left in the elements.
+    /// [`to_vec`](Self::to_vec), with whatever a failed command left in the elements. Those that it
+    /// was to discard, fill or copy to are arbitrary.
     #[track_caller]
     pub fn recover(&self) -> Result<Vec<T>>
     where

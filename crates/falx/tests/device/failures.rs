@@ -75,7 +75,8 @@ fn failure_follows_data_and_events_but_not_order() -> Result<()> {
         }
         only_ordered.wait()?;
         assert_eq!(input.to_vec()?, [19]);
-        for (buffer, old) in [(copied, 3), (by_event, 4), (read, 5)] {
+        assert_fails(copied.to_vec(), ErrorKind::Panic, &["`doomed`"]);
+        for (buffer, old) in [(by_event, 4), (read, 5)] {
             assert_fails(buffer.to_vec(), ErrorKind::Panic, &["`doomed`"]);
             assert_eq!(buffer.recover()?, [old]);
         }
