@@ -9,6 +9,7 @@ use std::mem;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use super::bursts::Pace;
 use super::{Locked, Scheduler, State, sync};
 use crate::backend::{Span, cpu, sim};
 use crate::graph::NodeId;
@@ -36,6 +37,12 @@ pub(super) struct Lane {
     idle: usize,
     /// How many commands have been drawn at random.
     draws: u64,
+}
+
+impl Lane {
+    pub fn has_work(&self) -> bool {
+        !self.ready.is_empty() || self.threads > self.idle
+    }
 }
 
 /// Where a thread runs `work`, if it needs one.
@@ -140,13 +147,16 @@ impl Scheduler {
     fn serve(&'static self, index: usize) {
         let mut state = self.lock();
         let (mut naps, mut arrivals) = (0, state.lanes[index].arrivals);
+        let mut pace = Pace::new(arrivals);
         loop {
             let lane = &state.lanes[index];
             // New commands keep one idle thread alive, and no more.
             if mem::replace(&mut arrivals, lane.arrivals) != lane.arrivals && lane.idle == 1 {
                 naps = 0;
             }
-            if let Some(id) = state.take(index, naps) {
+            if index == COMPUTE && pace.should_yield(&state) {
+                state = state.sleep(&self.alarms[index], Some(NAP));
+            } else if let Some(id) = state.take(index, naps) {
                 state.lanes[index].idle -= 1;
                 state = state.run(id);
                 state.lanes[index].idle += 1;

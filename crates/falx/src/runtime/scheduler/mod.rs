@@ -8,6 +8,7 @@
 //! - [`lanes`] runs it on a host thread, or [`pipelines`] hands it to a device's own queues.
 //! - [`waits`] blocks the program until then, and [`queues`] reports a failure that no wait took.
 
+mod bursts;
 mod lanes;
 mod nodes;
 mod pipelines;

@@ -14,7 +14,10 @@ use crate::runtime::{Command, Fault, Outcome, Use};
 impl Scheduler {
     /// Orders `command` after the earlier ones that it conflicts with. It never waits for them.
     pub fn submit(&'static self, command: Command) -> Arc<Outcome> {
-        self.lock().submit(command)
+        let mut state = self.lock();
+        let outcome = state.submit(command);
+        state.yield_to_workers();
+        outcome
     }
 }
 
