@@ -1,0 +1,10 @@
+//! Runs `cargo falx` as a user would, on the workspace in `tests/fixture`.
+//!
+//! A test that rebuilds every dependency is ignored by default. `.ci/full` runs those.
+
+mod commands;
+mod inspect;
+mod profiles;
+mod rebuilds;
+mod targets;
+mod workspace;

@@ -1,0 +1,56 @@
+//! Every profile gives correct kernels, before and after an edit.
+
+use object::Object;
+
+use crate::workspace::{Run, Workspace, assert_constant};
+
+fn check(workspace: &Workspace, options: &str) {
+    let falx = |args: &str| workspace.falx(&format!("{args} {options}"));
+    assert_constant(falx, 7_000_001);
+    workspace.edit("constants/src/lib.rs", "7_000_001", "7_000_002");
+    assert_constant(falx, 7_000_002);
+    // Now the other crates' units are reused, where the profile allows it.
+    workspace.edit("app/src/main.rs", "Prints", "Shows");
+    assert_constant(falx, 7_000_002);
+}
+
+macro_rules! profiles {
+    ($($name:ident: $options:literal,)*) => {$(
+        #[test]
+        #[ignore = "rebuilds every dependency"]
+        fn $name() {
+            check(&Workspace::take(), $options);
+        }
+    )*};
+}
+
+profiles! {
+    dev_without_incremental: "--config profile.dev.incremental=false",
+    dev_with_fat_lto: "--config profile.dev.lto=true",
+    dev_with_panic_abort: "--config profile.dev.panic='abort'",
+    dev_with_split_debug_info: "--config profile.dev.debug=true --config profile.dev.split-debuginfo='packed'",
+    release_with_incremental: "--release --config profile.release.incremental=true",
+    release_with_thin_lto: "--release --config profile.release.lto='thin'",
+    release_with_fat_lto: "--release --config profile.release.lto='fat' --config profile.release.codegen-units=1",
+    explicit_target: "--target x86_64-unknown-linux-gnu",
+}
+
+#[test]
+#[ignore = "rebuilds every dependency"]
+fn release() {
+    let workspace = Workspace::take();
+    check(&workspace, "--release");
+    assert!(!has_debug_info(&workspace, "release"));
+}
+
+#[test]
+fn a_profile_without_debug_info_gets_none() {
+    let workspace = Workspace::take();
+    workspace.falx("build").succeeds();
+    assert!(!has_debug_info(&workspace, "debug"));
+}
+
+fn has_debug_info(workspace: &Workspace, profile: &str) -> bool {
+    let app = std::fs::read(workspace.path(&format!("target/falx/{profile}/app"))).unwrap();
+    object::File::parse(&*app).unwrap().has_debug_symbols()
+}
