@@ -172,6 +172,12 @@ macro_rules! host_accessor {
 
 host_accessor! {
     /// A buffer's elements, borrowed by [`Buffer::host_read`].
+    ///
+    /// ```compile_fail,E0277
+    /// let buffer = falx::Buffer::from_vec(vec![0; 3]);
+    /// let host = buffer.host_read().unwrap();
+    /// std::thread::scope(|scope| drop(scope.spawn(move || drop(host))));
+    /// ```
     HostRead
 }
 

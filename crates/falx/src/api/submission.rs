@@ -238,6 +238,7 @@ impl Draft<'_> {
     }
 
     /// Submits or records a command, with the events that it waits for.
+    #[inline]
     pub fn submit_command(self, mut command: Command) -> Result<Event> {
         let recorder = self.queue.recorder.as_ref();
         for event in &self.settings.after {

@@ -1,7 +1,7 @@
 //! Every primitive that the scheduler synchronises with, so that tests can swap in a model checker's.
 
 use std::thread;
-pub(super) use std::thread::ThreadId;
+pub(super) use std::thread::{ThreadId, sleep};
 use std::time::Duration;
 
 pub(super) use parking_lot::{Condvar, Mutex, MutexGuard};

@@ -1,12 +1,14 @@
 //! The order of commands: what waits, what overlaps, and what survives being dropped.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use falx::{Buffer, Device, ErrorKind, Event, Queue, Result};
+use falx::usm::{DeviceMemory, Ptr};
+use falx::{Buffer, Device, DeviceKind, ErrorKind, Event, Queue, Result};
 
-use crate::support::{assert_fails, cpu_queue, gate, queue};
+use crate::support::{assert_fails, cpu_queue, gate, queue, queue_if};
 
 /// Appends a digit to each element, so that the result shows the order.
 pub fn append(q: &Queue, buffer: &Buffer<u64>, digit: u64) -> Result<Event> {
@@ -177,11 +179,33 @@ fn timed_queues_say_when_commands_ran() -> Result<()> {
     Ok(())
 }
 
+/// Launches work-items that each count themselves in `arrived`, then spin until `all` have. They
+/// give up in the end, and fail, if the others cannot run at the same time.
+fn meet(q: &Queue, items: usize, arrived: Ptr<u32>, all: usize) -> Result<Event> {
+    q.parallel_for(items, (), move |_, ()| {
+        // SAFETY: the counter is used only atomically, and callers wait before they free it.
+        let arrived = unsafe { AtomicU32::from_ptr(arrived.as_ptr()) };
+        arrived.fetch_add(1, Relaxed);
+        assert!((0..1u64 << 36).any(|_| arrived.load(Relaxed) as usize == all));
+    })
+}
+
+#[test]
+fn independent_kernels_run_at_the_same_time() -> Result<()> {
+    let concurrent = |q: &Queue| q.device().kind() != DeviceKind::Simulator;
+    let Some(q) = queue_if("a device that runs several kernels", concurrent) else {
+        return Ok(());
+    };
+    let arrived = DeviceMemory::new(q.device(), 1, 0)?;
+    meet(&q, 1, arrived.ptr(), 2)?;
+    meet(&q, 1, arrived.ptr(), 2)?;
+    q.wait()
+}
+
 #[test]
 fn the_cpu_uses_every_core() -> Result<()> {
     let Some(q) = cpu_queue() else { return Ok(()) };
     let cores = q.device().limits().compute_units;
-    let meeting: &Barrier = Box::leak(Box::new(Barrier::new(cores)));
-    q.parallel_for(cores, (), move |_, ()| _ = meeting.wait())?
-        .wait()
+    let arrived = DeviceMemory::new(q.device(), 1, 0)?;
+    meet(&q, cores, arrived.ptr(), cores)?.wait()
 }

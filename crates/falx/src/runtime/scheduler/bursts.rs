@@ -9,34 +9,44 @@ use std::time::{Duration, Instant};
 use super::Locked;
 use super::lanes::{COMPUTE, NAP};
 
-/// Commands that arrive more closely than this are a burst.
-const SPACING: Duration = Duration::from_micros(4);
-/// How many arrivals it takes to tell.
-const SAMPLE: u64 = 16;
+/// Commands that take less than this are brief, and those that arrive more closely are a burst.
+pub(super) const BRIEF: Duration = Duration::from_micros(4);
+/// The clock is read once in this many commands.
+pub(super) const SAMPLE: u64 = 16;
 /// The most nodes that a burst builds up: about 10 MiB, and 10 ms of submission.
 const BACKLOG: usize = 1 << 14;
 
-/// A worker's view of how fast its lane's commands arrive.
+/// A worker's view of how fast its lane's commands come and go.
 pub(super) struct Pace {
     arrivals: u64,
     since: Instant,
+    finished: Option<u64>,
 }
 
 impl Pace {
     pub fn new(arrivals: u64) -> Self {
-        let since = Instant::now();
-        Self { arrivals, since }
+        Self {
+            arrivals,
+            since: Instant::now(),
+            finished: None,
+        }
     }
 
-    /// Whether the worker should nap, and leave the graph to the submitter.
+    /// Whether the worker should nap, and leave the graph to another thread.
     pub fn should_yield(&mut self, state: &Locked) -> bool {
-        let arrivals = state.lanes[COMPUTE].arrivals;
-        let count = arrivals - self.arrivals;
+        let lane = &state.lanes[COMPUTE];
+        // A thread that is getting through brief commands would only be slowed down by help.
+        let progressed = self.finished.replace(lane.finished) != Some(lane.finished);
+        if lane.is_brisk() && progressed && !lane.ready.is_empty() {
+            return true;
+        }
+        let count = lane.arrivals - self.arrivals;
         if count < SAMPLE {
             return false;
         }
-        let earlier = std::mem::replace(self, Self::new(arrivals));
-        self.since - earlier.since < SPACING.saturating_mul(count as u32)
+        let earlier = std::mem::replace(&mut self.since, Instant::now());
+        self.arrivals = lane.arrivals;
+        self.since - earlier < BRIEF.saturating_mul(count as u32)
             && state.nodes.len() < BACKLOG
             && !state.is_awaited()
     }

@@ -9,7 +9,7 @@ use std::mem;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use super::bursts::Pace;
+use super::bursts::{BRIEF, Pace, SAMPLE};
 use super::{Locked, Scheduler, State, sync};
 use crate::backend::{Span, cpu, sim};
 use crate::graph::NodeId;
@@ -33,6 +33,12 @@ pub(super) struct Lane {
     pub ready: VecDeque<NodeId>,
     /// How many commands have been submitted for it.
     pub arrivals: u64,
+    /// How many have been run.
+    pub finished: u64,
+    /// How many are being run, by its own threads or by waiting ones.
+    running: usize,
+    /// Whether the last one to be timed was brief.
+    brief: bool,
     threads: usize,
     idle: usize,
     /// How many commands have been drawn at random.
@@ -41,7 +47,12 @@ pub(super) struct Lane {
 
 impl Lane {
     pub fn has_work(&self) -> bool {
-        !self.ready.is_empty() || self.threads > self.idle
+        !self.ready.is_empty() || self.running > 0
+    }
+
+    /// Whether a thread is running its commands, and they have lately been brief.
+    pub fn is_brisk(&self) -> bool {
+        self.brief && self.running > 0
     }
 }
 
@@ -87,7 +98,7 @@ impl Locked {
             if self.lanes[index].ready.is_empty() {
                 continue;
             }
-            let urgent = index == TASKS || self.is_awaited();
+            let urgent = index == TASKS || (self.is_awaited() && !self.lanes[index].is_brisk());
             let lane = &mut self.lanes[index];
             if lane.idle > 0 {
                 if urgent {
@@ -106,16 +117,19 @@ impl Locked {
     }
 
     /// Runs a node that was taken from a lane.
-    pub(super) fn run(mut self, id: NodeId) -> Self {
+    pub(super) fn run(mut self, index: usize, id: NodeId) -> Self {
+        let lane = &mut self.lanes[index];
+        lane.running += 1;
+        let sampled = lane.finished % SAMPLE == SAMPLE - 1;
         let node = &mut self.nodes[id.0];
         let work = mem::replace(&mut node.command.work, Work::Nothing);
         let (label, timed) = (node.command.label.clone(), node.is_timed());
-        let is_task = matches!(work, Work::Task(_));
+        let is_task = index == TASKS;
         if is_task {
             self.holders.push((sync::current(), id));
         }
         let (mut state, (result, span)) = self.unlocked(|| {
-            let start = timed.then(Instant::now);
+            let start = (timed || sampled).then(Instant::now);
             // SAFETY: a node enters a lane once all before it are retired, and is retired below.
             let result = unsafe { work.run(&label) };
             (result, start.map(span_since))
@@ -123,7 +137,13 @@ impl Locked {
         if is_task {
             state.holders.retain(|&(_, held)| held != id);
         }
-        let node = &mut state.nodes[id.0];
+        let lane = &mut state.lanes[index];
+        lane.running -= 1;
+        lane.finished += 1;
+        if let Some(span) = span {
+            lane.brief = span.end - span.start < BRIEF;
+        }
+        let (node, span) = (&mut state.nodes[id.0], span.filter(|_| timed));
         node.span = span;
         node.conclude(result.map(|()| span), None);
         state.advance(id);
@@ -158,7 +178,7 @@ impl Scheduler {
                 state = state.sleep(&self.alarms[index], Some(NAP));
             } else if let Some(id) = state.take(index, naps) {
                 state.lanes[index].idle -= 1;
-                state = state.run(id);
+                state = state.run(index, id);
                 state.lanes[index].idle += 1;
             } else if naps < sync::NAPS {
                 naps += 1;

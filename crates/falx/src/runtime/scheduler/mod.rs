@@ -19,6 +19,7 @@ mod waits;
 use std::mem;
 use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
@@ -41,8 +42,8 @@ pub(crate) struct Scheduler {
     progress: Condvar,
     /// Cuts short the nap of a thread of each lane.
     alarms: [Condvar; LANES],
-    /// What the thread that polls devices naps on.
-    polling: Condvar,
+    /// Set when a thread of the program has polled the devices, so that the poller need not.
+    polled: AtomicBool,
 }
 
 #[derive(Default)]
@@ -82,7 +83,7 @@ impl Scheduler {
             }),
             progress: Condvar::new(),
             alarms: [(); LANES].map(|()| Condvar::new()),
-            polling: Condvar::new(),
+            polled: AtomicBool::new(false),
         }
     }
 

@@ -58,6 +58,7 @@ pub(super) struct Link {
 }
 
 impl Node {
+    #[inline]
     pub fn new(command: Command, outcome: Arc<Outcome>, fault: Option<Fault>) -> Box<Self> {
         Box::new(Self {
             streams: command.work.streams(),

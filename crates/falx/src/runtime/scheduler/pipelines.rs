@@ -1,6 +1,8 @@
 //! Commands on their way through a device's own queues.
 
 use std::collections::VecDeque;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use std::{mem, ptr};
 
 use super::lanes::NAP;
@@ -9,6 +11,10 @@ use super::{Locked, Scheduler, State, sync};
 use crate::backend::{Op, Prior, Streams};
 use crate::graph::NodeId;
 use crate::runtime::Work;
+
+const LONGEST_NAP: Duration = Duration::from_millis(1);
+/// A submitting thread polls once in this many commands.
+const POLL_EVERY: u64 = 64;
 
 pub(super) struct Pipeline {
     streams: &'static dyn Streams,
@@ -89,7 +95,7 @@ impl State {
     }
 
     /// Retires what the devices have finished, and says whether there was any.
-    pub(super) fn poll_devices(&mut self) -> bool {
+    fn poll_devices(&mut self) -> bool {
         let mut finished = mem::take(&mut self.agenda);
         for pipeline in self
             .pipelines
@@ -115,6 +121,19 @@ impl State {
 }
 
 impl Locked {
+    /// [`State::poll_devices`], by a thread of the program.
+    pub(super) fn poll_in_passing(&mut self) -> bool {
+        self.scheduler.polled.store(true, Relaxed);
+        self.poll_devices()
+    }
+
+    /// Lets a thread that keeps submitting retire its own commands, while they are in its cache.
+    pub(super) fn poll_now_and_then(&mut self) {
+        if self.serial.is_multiple_of(POLL_EVERY) && self.devices_are_busy() {
+            self.poll_in_passing();
+        }
+    }
+
     /// Sees that the devices are polled even if no thread waits.
     pub(super) fn staff_pipelines(&mut self) {
         if !self.has_poller && self.devices_are_busy() {
@@ -128,17 +147,24 @@ impl Locked {
 impl Scheduler {
     /// The life of the polling thread. Its naps grow while nothing finishes.
     fn poll(&'static self) {
-        let mut state = self.lock();
-        let (mut naps, mut serial) = (0u32, state.serial);
-        while naps < sync::NAPS || state.devices_are_busy() {
-            state = state.sleep(&self.polling, Some(NAP * (naps / sync::NAPS + 1).min(10)));
-            let submitted = mem::replace(&mut serial, state.serial) != serial;
+        let (mut naps, mut serial) = (0u32, 0);
+        loop {
+            sync::sleep((NAP * (naps / sync::NAPS + 1)).min(LONGEST_NAP));
+            // Asking for the lock would stall a thread that is launching or polling in a loop.
+            while self.polled.swap(false, Relaxed) {
+                sync::sleep(LONGEST_NAP);
+            }
+            let mut state = self.lock();
+            let submitted = mem::replace(&mut serial, state.serial) != state.serial;
             naps = if state.poll_devices() || submitted {
                 0
             } else {
                 naps.saturating_add(1)
             };
+            if naps >= sync::NAPS && !state.devices_are_busy() {
+                state.has_poller = false;
+                return;
+            }
         }
-        state.has_poller = false;
     }
 }

@@ -13,9 +13,11 @@ use crate::runtime::{Command, Fault, Outcome, Use};
 
 impl Scheduler {
     /// Orders `command` after the earlier ones that it conflicts with. It never waits for them.
+    #[inline]
     pub fn submit(&'static self, command: Command) -> Arc<Outcome> {
         let mut state = self.lock();
         let outcome = state.submit(command);
+        state.poll_now_and_then();
         state.yield_to_workers();
         outcome
     }

@@ -165,11 +165,11 @@ impl Locked {
         let mut polling_since = None;
         while self.waiters[key].remaining > 0 {
             if let Some(id) = self.take_for(goal) {
-                self = self.run(id);
+                self = self.run(COMPUTE, id);
             } else if self.devices_are_busy()
                 && polling_since.get_or_insert_with(Instant::now).elapsed() < POLL_FOR
             {
-                if self.poll_devices() {
+                if self.poll_in_passing() {
                     polling_since = None;
                 } else {
                     self = self.unlocked(|| (0..8).for_each(|_| spin_loop())).0;

@@ -43,6 +43,10 @@ pub(super) fn wait<'a, T>(
     lock(mutex)
 }
 
+pub(super) fn sleep(_: Duration) {
+    shuttle::thread::yield_now();
+}
+
 pub(super) fn current() -> ThreadId {
     shuttle::thread::current().id()
 }
