@@ -1,6 +1,6 @@
 //! What the compiler knows of `falx-device`. In a kernel's module, its functions go by their paths.
 
-use crate::llvm::{Block, Module, Type, Value};
+use crate::llvm::{Block, Module, Place, Type, Value};
 
 pub const CRATE: &str = "falx_device";
 pub const PREFIX: &str = "falx_device::";
@@ -66,6 +66,9 @@ pub fn describe<'c>(module: &Module<'c>, declaration: Value<'c>) {
         names.push("nomerge");
     }
     module.context.mark(declaration, &names);
+    if path == VTABLE {
+        declaration.add_attribute(Place::Result, module.context.number_attribute("nonnull", 0));
+    }
 }
 
 /// The library's function `name`, to be called from new code.

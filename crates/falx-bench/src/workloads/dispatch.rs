@@ -8,14 +8,14 @@ use crate::bench::{Bench, Figure, Report};
 use crate::inputs::{mix, tabulate, verify};
 
 #[falx::polymorphic]
-trait Op {
+trait Op<const ROUNDS: u32> {
     fn apply(&self, x: u32) -> u32;
 }
 
 #[derive(Clone, Copy, DeviceCopy)]
 struct Class<const KIND: u32, const ROUNDS: u32>(u32, u32);
 
-impl<const KIND: u32, const ROUNDS: u32> Op for Class<KIND, ROUNDS> {
+impl<const KIND: u32, const ROUNDS: u32> Op<ROUNDS> for Class<KIND, ROUNDS> {
     fn apply(&self, mut x: u32) -> u32 {
         let Self(a, b) = *self;
         for round in 0..ROUNDS {
@@ -42,9 +42,9 @@ struct Tagged {
     b: u32,
 }
 
-type AnyOp = Object<dyn Op, 8>;
+type AnyOp<const ROUNDS: u32> = Object<dyn Op<ROUNDS>, 8>;
 
-const _: () = assert!(size_of::<AnyOp>() == 16 && size_of::<Tagged>() == 16);
+const _: () = assert!(size_of::<AnyOp<1>>() == 16 && size_of::<Tagged>() == 16);
 
 impl Tagged {
     fn new(i: u32) -> Self {
@@ -64,7 +64,7 @@ impl Tagged {
         }
     }
 
-    fn object<const ROUNDS: u32>(self) -> AnyOp {
+    fn object<const ROUNDS: u32>(self) -> AnyOp<ROUNDS> {
         match self.kind {
             0 => Object::new(Class::<0, ROUNDS>(self.a, self.b)),
             1 => Object::new(Class::<1, ROUNDS>(self.a, self.b)),

@@ -100,6 +100,33 @@ impl<'c> Builder<'c> {
         Value::new(llvm!(LLVMBuildPtrToInt(self.raw, value.0, ty.0, UNNAMED)))
     }
 
+    /// Moves an instruction here.
+    pub fn take(&self, instruction: Value<'c>) {
+        llvm!(LLVMInstructionRemoveFromParent(instruction.0));
+        llvm!(LLVMInsertIntoBuilder(self.raw, instruction.0));
+    }
+
+    pub fn equal(&self, left: Value<'c>, right: Value<'c>) -> Value<'c> {
+        let equal = sys::LLVMIntPredicate::LLVMIntEQ;
+        Value::new(llvm!(LLVMBuildICmp(
+            self.raw, equal, left.0, right.0, UNNAMED
+        )))
+    }
+
+    pub fn or(&self, left: Value<'c>, right: Value<'c>) -> Value<'c> {
+        Value::new(llvm!(LLVMBuildOr(self.raw, left.0, right.0, UNNAMED)))
+    }
+
+    pub fn select(&self, test: Value<'c>, then: Value<'c>, otherwise: Value<'c>) -> Value<'c> {
+        Value::new(llvm!(LLVMBuildSelect(
+            self.raw,
+            test.0,
+            then.0,
+            otherwise.0,
+            UNNAMED
+        )))
+    }
+
     pub fn freeze(&self, value: Value<'c>) -> Value<'c> {
         Value::new(llvm!(LLVMBuildFreeze(self.raw, value.0, UNNAMED)))
     }

@@ -27,6 +27,15 @@ impl Context {
         )))
     }
 
+    /// A new loop's metadata, with one option.
+    pub fn loop_options(&self, option: &str) -> Metadata<'_> {
+        // It starts with itself, which makes it distinct.
+        let itself = Metadata::new(llvm!(LLVMTemporaryMDNode(self.raw, ptr::null_mut(), 0)));
+        let node = self.tuple(&[itself, self.tuple(&[self.metadata_text(option)])]);
+        llvm!(LLVMMetadataReplaceAllUsesWith(itself.0, node.0));
+        node
+    }
+
     fn kind_id(&self, kind: &str) -> u32 {
         llvm!(LLVMGetMDKindIDInContext(
             self.raw,

@@ -81,6 +81,15 @@ impl<'c> Value<'c> {
         llvm!(LLVMAddIncoming(self.0, &mut value.0, &mut block.0, 1));
     }
 
+    /// The values that a switch tests for, with where each leads.
+    pub fn cases(self) -> Vec<(Self, Block<'c>)> {
+        let value = |index: u32| Self::new(llvm!(LLVMGetSwitchCaseValue(self.0, index)));
+        (1..)
+            .zip(self.block().successors().into_iter().skip(1))
+            .map(|(index, block)| (value(index), block))
+            .collect()
+    }
+
     /// The values that a phi or a select chooses between.
     pub fn choices(self) -> Option<Vec<Self>> {
         match self.opcode()? {

@@ -3,7 +3,9 @@
 mod aliasing;
 mod caches;
 mod callees;
+mod cold;
 mod dispatch;
+pub mod flatten;
 mod float_mode;
 mod format;
 pub mod implicit;
@@ -20,6 +22,10 @@ use crate::symbols::Symbols;
 
 /// Inlining is what turns views into addresses and dispatch into switches, so it is generous.
 const INLINE_THRESHOLD: i32 = 1200;
+
+/// Removes what only a lowered call used, assumptions about it included.
+const CLEAN_UP: &str =
+    "function(drop-unnecessary-assumes,instcombine<no-verify-fixpoint>,dse,sroa,adce),globaldce";
 
 /// Gives a new module the host's layout, and a triple that makes LLVM assume no C library.
 pub fn prepare(module: &Module<'_>) {
@@ -67,10 +73,7 @@ pub fn lower<'c>(
     // What is linked now may panic in its turn, or call more math.
     loop {
         format::defer(module);
-        module.run(
-            "function(instcombine<no-verify-fixpoint>,dse,sroa,adce),globaldce",
-            None,
-        )?;
+        module.run(CLEAN_UP, None)?;
         let names = portable::needed(symbols, module, signature.float_mode)?;
         if !keep(symbols, module, &names, &|name| name != library::WRITE)? {
             break;
@@ -90,6 +93,7 @@ pub fn lower<'c>(
     link(symbols, module, &|_| true)?;
     module.run("always-inline,function(sroa,early-cse),globaldce", None)?;
     aliasing::annotate(module);
+    cold::shrink(module);
     module.verify()?;
     Ok(obstacles)
 }

@@ -7,7 +7,7 @@ use falx_image::catalog::Needs;
 
 use crate::library;
 use crate::llvm::{Exposure, Machine, Module, Result};
-use crate::passes::{implicit, stack};
+use crate::passes::{flatten, implicit, stack};
 
 /// Optimizes a module that has its target's `entry` and intrinsics.
 fn optimize(module: &Module<'_>, machine: &Machine, entry: &str, pipeline: &str) -> Result<Needs> {
@@ -19,6 +19,7 @@ fn optimize(module: &Module<'_>, machine: &Machine, entry: &str, pipeline: &str)
         function.set_exposure(Exposure::Internal);
     }
     module.run("globaldce", None)?;
+    flatten::switches(module);
     implicit::thread(module)?;
     module.verify()?;
     module.run(pipeline, Some(machine))?;

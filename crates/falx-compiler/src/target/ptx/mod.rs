@@ -12,6 +12,8 @@ use crate::llvm::{Emit, Error, Machine, Module, Place, Result};
 use crate::passes::portable;
 use crate::symbols::demangle;
 
+const MAX_PARAMETERS: u64 = 4096;
+
 /// The hardware's version of each of the library's approximations.
 const APPROXIMATIONS: [(&str, &str); 6] = [
     ("exp2", "llvm.nvvm.ex2.approx.ftz.f32"),
@@ -23,6 +25,13 @@ const APPROXIMATIONS: [(&str, &str); 6] = [
 ];
 
 pub fn compile(module: &Module<'_>, signature: Signature) -> Result<Ptx> {
+    let size = size_of::<Launch>() as u64 + signature.arguments_size;
+    if size > MAX_PARAMETERS {
+        let limit = MAX_PARAMETERS;
+        return Err(Error(format!(
+            "its parameters take {size} bytes, and CUDA allows {limit}"
+        )));
+    }
     // The driver compiles this for any later GPU. Taking a parameter's address needs PTX 7.7.
     let machine = Machine::new("nvptx64-nvidia-cuda", "sm_70", "+ptx78")?;
     machine.adopt(module);
