@@ -77,10 +77,11 @@ fn one_edit_among_a_hundred_kernels_compiles_one() {
     fs::write(workspace.path("app/src/main.rs"), program).unwrap();
     workspace.falx("build").succeeds();
     workspace.edit("app/src/main.rs", "9000050", &fresh_number());
+    // The other 99, and the one in the library.
     workspace
         .falx("run -v")
         .succeeds()
-        .says("app: 1 compiled, 99 reused");
+        .says("app: 1 compiled, 100 reused");
 }
 
 fn fresh_number() -> String {
