@@ -9,13 +9,13 @@
 
 /// Defines functions that the compiler can find by their paths, which a re-export would not do.
 macro_rules! entry_points {
-    ($($module:ident { $($float:ident $arguments:tt: $($name:ident)+;)+ })+) => {
-        $($($(entry_points!(@define $module $name $float $arguments);)+)+)+
+    ($($module:ident { $($result:ident $arguments:tt: $($name:ident)+;)+ })+) => {
+        $($($(entry_points!(@define $module $name $result $arguments);)+)+)+
     };
-    (@define $module:ident $name:ident $float:ident ($($argument:ident: $type:ty),+)) => {
+    (@define $module:ident $name:ident $result:ident ($($argument:ident: $type:ty),+)) => {
         #[doc = concat!("`", stringify!($name), "`, as compiled code calls it.")]
         #[inline(never)]
-        pub fn $name($($argument: $type),+) -> $float {
+        pub fn $name($($argument: $type),+) -> $result {
             $module::$name($($argument),+)
         }
     };
@@ -28,6 +28,7 @@ pub(crate) mod logarithm;
 mod power;
 mod quadrant;
 pub(crate) mod trigonometry;
+mod wide;
 
 entry_points! {
     trigonometry {
@@ -45,6 +46,16 @@ entry_points! {
         f32 (x: f32, y: f32): powf hypotf;
         f32 (x: f32, n: i32): powif;
         f64 (x: f64, n: i32): powi;
+    }
+    wide {
+        u128 (x: f32): fixunssfti;
+        i128 (x: f32): fixsfti;
+        u128 (x: f64): fixunsdfti;
+        i128 (x: f64): fixdfti;
+        f32 (x: u128): floatuntisf;
+        f32 (x: i128): floattisf;
+        f64 (x: u128): floatuntidf;
+        f64 (x: i128): floattidf;
     }
     libm {
         f32 (x: f32): asinf acosf atanf sinhf coshf tanhf asinhf acoshf atanhf;

@@ -167,3 +167,50 @@ fn fast_functions_are_near_the_careful_ones() {
         }
     }
 }
+
+#[test]
+fn casts_to_128_bits_saturate_as_the_hosts_do() {
+    let powers = (0..130).map(|n| 2f64.powi(n));
+    let near = powers.flat_map(|x| [x, x.next_down(), x * 1.2345678901234567]);
+    for x in near.flat_map(|x| [x, -x]).chain(edges().map(f64::from)) {
+        assert_eq!(
+            (math::fixunsdfti(x), math::fixdfti(x)),
+            (x as u128, x as i128),
+            "{x}"
+        );
+        let x = x as f32;
+        assert_eq!(
+            (math::fixunssfti(x), math::fixsfti(x)),
+            (x as u128, x as i128),
+            "{x}"
+        );
+    }
+}
+
+#[test]
+fn casts_from_128_bits_round_as_the_hosts_do() {
+    // Ties in either precision, with and without a far lower bit to break them.
+    let patterns = [
+        0,
+        u128::MAX,
+        1 << 127,
+        1 << 127 | 1 << 103,
+        1 << 127 | 3 << 103,
+        1 << 127 | 1 << 74,
+        1 << 127 | 3 << 74,
+    ];
+    let shifted = (0..128).flat_map(|shift| patterns.map(|bits| bits >> shift));
+    for x in shifted.flat_map(|x| [x, x ^ 1, x.wrapping_neg()]) {
+        assert_eq!(
+            (math::floatuntisf(x), math::floatuntidf(x)),
+            (x as f32, x as f64),
+            "{x}"
+        );
+        let x = x as i128;
+        assert_eq!(
+            (math::floattisf(x), math::floattidf(x)),
+            (x as f32, x as f64),
+            "{x}"
+        );
+    }
+}

@@ -15,12 +15,17 @@ fn path_of(name: &str, math: &str) -> Option<String> {
         return Some(format!("{PREFIX}x86::{}", instruction.replace('.', "_")));
     }
     let Some(intrinsic) = name.strip_prefix("llvm.") else {
+        let name = name.trim_start_matches("__");
         let is_c = name.bytes().all(|byte| byte.is_ascii_alphanumeric());
         return is_c.then(|| format!("{PREFIX}{math}::{name}"));
     };
     match intrinsic.split('.').collect::<Vec<_>>()[..] {
         [function, "f32", ..] => Some(format!("{PREFIX}{math}::{function}f")),
         [function, "f64", ..] => Some(format!("{PREFIX}{math}::{function}")),
+        ["fptosi", "sat", "i128", "f32"] => path_of("fixsfti", math),
+        ["fptosi", "sat", "i128", "f64"] => path_of("fixdfti", math),
+        ["fptoui", "sat", "i128", "f32"] => path_of("fixunssfti", math),
+        ["fptoui", "sat", "i128", "f64"] => path_of("fixunsdfti", math),
         _ => None,
     }
 }
@@ -59,7 +64,7 @@ pub fn needed<'c>(
     module: &Module<'c>,
     mode: FloatMode,
 ) -> Result<Vec<String>> {
-    call_for_remainders(module);
+    call_for_instructions(module);
     let mut names = Vec::new();
     for function in module
         .functions()
@@ -71,21 +76,33 @@ pub fn needed<'c>(
     Ok(names)
 }
 
-/// NVPTX's own `frem` is not exact.
-fn call_for_remainders(module: &Module<'_>) {
+/// Turns instructions into the calls that they would be on the host. NVPTX's own `frem` is not
+/// exact, and it has no casts between floats and 128-bit integers.
+fn call_for_instructions(module: &Module<'_>) {
     let context = module.context;
-    for remainder in module
-        .instructions()
-        .into_iter()
-        .filter(|it| it.is(Opcode::LLVMFRem))
-    {
-        let ty = remainder.ty();
-        let names = [(context.f32(), "fmodf"), (context.f64(), "fmod")];
-        if let Some((_, name)) = names.into_iter().find(|&(scalar, _)| scalar == ty) {
-            let function = module.declare(name, ty.function(&[ty, ty]));
+    let (f32, f64, i128) = (context.f32(), context.f64(), context.int(128));
+    let calls = [
+        (Opcode::LLVMFRem, f32, f32, "fmodf"),
+        (Opcode::LLVMFRem, f64, f64, "fmod"),
+        (Opcode::LLVMSIToFP, i128, f32, "__floattisf"),
+        (Opcode::LLVMSIToFP, i128, f64, "__floattidf"),
+        (Opcode::LLVMUIToFP, i128, f32, "__floatuntisf"),
+        (Opcode::LLVMUIToFP, i128, f64, "__floatuntidf"),
+        (Opcode::LLVMFPToSI, f32, i128, "__fixsfti"),
+        (Opcode::LLVMFPToSI, f64, i128, "__fixdfti"),
+        (Opcode::LLVMFPToUI, f32, i128, "__fixunssfti"),
+        (Opcode::LLVMFPToUI, f64, i128, "__fixunsdfti"),
+    ];
+    for instruction in module.instructions() {
+        let (opcode, result) = (instruction.opcode(), instruction.ty());
+        let call = calls.iter().find(|&&(kind, from, to, _)| {
+            opcode == Some(kind) && result == to && instruction.operand(0).ty() == from
+        });
+        if let Some(&(_, from, to, name)) = call {
+            let operands: Vec<_> = instruction.operands().collect();
+            let function = module.declare(name, to.function(&vec![from; operands.len()]));
             mark_pure(module, function);
-            let operands: Vec<_> = remainder.operands().collect();
-            remainder.replace(context.before(remainder).call(function, &operands));
+            instruction.replace(context.before(instruction).call(function, &operands));
         }
     }
 }
