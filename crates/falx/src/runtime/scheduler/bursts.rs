@@ -9,7 +9,10 @@ use std::time::{Duration, Instant};
 use super::Locked;
 use super::lanes::{COMPUTE, NAP};
 
-/// Commands that take less than this are brief, and those that arrive more closely are a burst.
+/// Commands that arrive more closely than this are a burst. It allows for a submitter that is
+/// already being slowed by the workers.
+const SPACING: Duration = Duration::from_micros(25);
+/// Commands that take less than this are brief.
 pub(super) const BRIEF: Duration = Duration::from_micros(4);
 /// The clock is read once in this many commands.
 pub(super) const SAMPLE: u64 = 16;
@@ -46,7 +49,7 @@ impl Pace {
         }
         let earlier = std::mem::replace(&mut self.since, Instant::now());
         self.arrivals = lane.arrivals;
-        self.since - earlier < BRIEF.saturating_mul(count as u32)
+        self.since - earlier < SPACING.saturating_mul(count as u32)
             && state.nodes.len() < BACKLOG
             && !state.is_awaited()
     }
