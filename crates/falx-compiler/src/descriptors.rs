@@ -7,6 +7,7 @@ use falx_image::VERSION;
 use falx_image::descriptor::{self, FloatMode, Tag};
 use memchr::memmem::Finder;
 
+use crate::library;
 use crate::llvm::{Error, Module, Result, Value};
 use crate::symbols::Symbols;
 
@@ -17,6 +18,19 @@ pub struct Signature {
     pub arguments_align: u64,
     pub dimensions: u64,
     pub float_mode: FloatMode,
+    pub is_grouped: bool,
+    /// The size that it requires, or 0.
+    pub sub_group_size: u64,
+}
+
+impl Signature {
+    /// The function of the library that a GPU's entry point calls.
+    pub fn grid(self) -> &'static str {
+        match self.is_grouped {
+            true => library::GROUP_GRID,
+            false => library::GRID,
+        }
+    }
 }
 
 pub struct Kernel<'c> {
@@ -119,6 +133,8 @@ impl<'c> Descriptors<'c> {
                     .into_iter()
                     .find(|&known| known as u64 == mode)
                     .unwrap_or(FloatMode::Strict),
+                is_grouped: tagged.field(offset_of!(Layout, is_grouped)) == [1],
+                sub_group_size: tagged.number(offset_of!(Layout, sub_group_size)),
             },
             entry: pointer(module, variable, offset_of!(Layout, entry))?,
             closure: pointer(module, variable, offset_of!(Layout, closure))?,

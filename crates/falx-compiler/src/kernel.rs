@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use falx_image::catalog::{HostImage, Images, Needs, Ptx};
+use falx_image::catalog::{Grouping, HostImage, Images, Needs, Ptx};
 use serde::{Deserialize, Serialize};
 
 use crate::cache::{self, Cache};
@@ -51,6 +51,7 @@ struct Compiled {
     ptx: Result<Ptx, String>,
     sim: Result<Needs, String>,
     cpu: Result<Needs, String>,
+    grouping: Grouping,
     has_v4: bool,
 }
 
@@ -132,6 +133,7 @@ impl Collected {
                 ptx: compiled.ptx,
                 sim: compiled.sim,
                 cpu: compiled.cpu,
+                grouping: compiled.grouping,
             },
             entries,
             is_new,
@@ -154,6 +156,7 @@ impl Compiled {
             ptx: Err(reason.clone()),
             sim: Err(reason.clone()),
             cpu: Err(reason),
+            grouping: Grouping::None,
             has_v4: false,
         }
     }
@@ -219,7 +222,8 @@ impl Job<'_> {
                     obstacles,
                     ptx,
                     sim: sim?.map(|object| object.needs),
-                    cpu,
+                    grouping: (cpu.as_ref()).map_or(Grouping::None, |it| it.grouping.clone()),
+                    cpu: cpu.map(|object| object.needs),
                     has_v4,
                 }
             }
@@ -230,12 +234,12 @@ impl Job<'_> {
         Ok(compiled)
     }
 
-    /// What `cpu`'s images need, and whether there is one for x86-64-v4.
-    fn cpu(&self, bitcode: &Arc<[u8]>) -> Result<(Result<Needs, String>, bool), Error> {
+    /// `cpu`'s image for x86-64-v3, and whether there is one for x86-64-v4.
+    fn cpu(&self, bitcode: &Arc<[u8]>) -> Result<(Result<host::Object, String>, bool), Error> {
         let v3 = self.host(bitcode, HostImage::V3)?;
         let is_vectorized = v3.as_ref().is_ok_and(|object| object.is_vectorized);
         let has_v4 = is_vectorized && self.host(bitcode, HostImage::V4)?.is_ok();
-        Ok((v3.map(|object| object.needs), has_v4))
+        Ok((v3, has_v4))
     }
 
     fn host(

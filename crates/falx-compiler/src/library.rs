@@ -10,6 +10,7 @@ pub const LINKED_LATE: [&str; 4] = [CRATE, "falx_image", "libm", "core"];
 
 pub const ITEM: &str = "falx_device::entry::item";
 pub const GRID: &str = "falx_device::entry::grid";
+pub const GROUP_GRID: &str = "falx_device::entry::group_grid";
 pub const RUN: &str = "falx_device::entry::run";
 
 pub const KERNEL: &str = "falx_device::intrinsics::kernel";
@@ -24,7 +25,24 @@ const GRID_ID: &str = "falx_device::intrinsics::grid_id";
 pub const READ_ONLY: &str = "falx_device::memory::read_only";
 pub const EXCLUSIVE: &str = "falx_device::memory::exclusive";
 pub const SHARED: &str = "falx_device::memory::shared";
+pub const LOCAL: &str = "falx_device::memory::local";
+pub const ATOMIC: &str = "falx_device::memory::atomic";
 pub const VTABLE: &str = "falx_device::classes::vtable";
+
+pub const BARRIER: &str = "falx_device::group::barrier";
+pub const SHUFFLE: &str = "falx_device::group::shuffle";
+pub const BALLOT: &str = "falx_device::group::ballot";
+/// The intrinsics at which work-items wait for each other.
+pub const CONVERGENT: [&str; 3] = [BARRIER, SHUFFLE, BALLOT];
+pub const SUB_GROUP_SIZE: &str = "falx_device::group::sub_group_size";
+pub const OBSERVE: &str = "falx_device::group::observe";
+/// What [`GROUP_GRID`] asks of a GPU.
+const GROUP_PLACE: [&str; 4] = [
+    "falx_device::intrinsics::local_id",
+    "falx_device::intrinsics::group_id",
+    "falx_device::intrinsics::group_size",
+    "falx_device::intrinsics::local_memory",
+];
 
 pub const CHECK_STACK: &str = "falx_device::fail::check_stack";
 pub const WRITE: &str = "falx_device::text::write";
@@ -37,12 +55,15 @@ pub const APPROX: &str = "falx_device::approx::";
 
 /// Intrinsics whose result depends on their arguments and the work-item alone.
 fn is_pure(path: &str) -> bool {
-    IMPLICIT.contains(&path) || [GRID_ID, READ_ONLY, EXCLUSIVE, SHARED, VTABLE].contains(&path)
+    IMPLICIT.contains(&path)
+        || GROUP_PLACE.contains(&path)
+        || [LOCAL, ATOMIC, SUB_GROUP_SIZE].contains(&path)
+        || [GRID_ID, READ_ONLY, EXCLUSIVE, SHARED, VTABLE].contains(&path)
 }
 
 /// Whether a pass or a target supplies this function, in place of its body in the library.
 pub fn is_intrinsic(path: &str) -> bool {
-    is_pure(path) || [EXIT, KERNEL].contains(&path)
+    is_pure(path) || CONVERGENT.contains(&path) || [EXIT, KERNEL, OBSERVE].contains(&path)
 }
 
 /// Whether this is a hook that passes `fmt::Arguments` on to [`WRITE`].
@@ -60,6 +81,16 @@ pub fn describe<'c>(module: &Module<'c>, declaration: Value<'c>) {
     let mut names = vec!["nounwind"];
     if is_pure(path) {
         names.extend(["memory", "willreturn", "nosync", "nofree"]);
+    }
+    if CONVERGENT.contains(&path) {
+        names.push("convergent");
+    }
+    if path == OBSERVE {
+        /// LLVM's encoding of `memory(inaccessiblemem: readwrite)`.
+        const ONLY_ITS_OWN: u64 = 0b11 << 2;
+        let memory = module.context.number_attribute("memory", ONLY_ITS_OWN);
+        declaration.add_attribute(Place::Function, memory);
+        names.push("willreturn");
     }
     // Passes read these calls' arguments, which merging two calls would hide behind a phi.
     if [VTABLE, WRITE].contains(&path) {

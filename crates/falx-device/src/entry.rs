@@ -1,14 +1,16 @@
-//! The outermost functions of an image. A target's own entry point calls [`grid`] or [`run`].
+//! The outermost functions of an image. A target's own entry point calls [`grid`] or [`run`],
+//! or for a kernel with work-groups [`group_grid`] or [`run`].
 //!
 //! Only code inside [`item`] can use the intrinsics that report a failure, so nothing else here may
 //! panic.
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use falx_image::group::Member;
 use falx_image::launch::{Launch, Work};
 
 use crate::fail::status_word;
-use crate::intrinsics::{grid_id, kernel};
+use crate::intrinsics::{grid_id, group_id, group_size, kernel, local_id, local_memory};
 
 /// Runs one work-item. Inside it, the intrinsics `launch`, `item_index` and `frame` give the first
 /// three parameters.
@@ -16,6 +18,7 @@ use crate::intrinsics::{grid_id, kernel};
 /// # Safety
 /// The arguments are those of the kernel, and the id is in the launch's range and is run once.
 #[inline(never)]
+#[expect(clippy::too_many_arguments, reason = "targets pass them as values")]
 pub unsafe fn item(
     launch: &Launch,
     _index: u64,
@@ -24,10 +27,15 @@ pub unsafe fn item(
     plane: usize,
     row: usize,
     column: usize,
+    member: &Member,
 ) {
-    let id = [plane, row, column];
+    let mut work = Work {
+        id: [plane, row, column],
+        count: 1,
+        member: *member,
+    };
     // SAFETY: by the caller's promise.
-    unsafe { kernel(arguments, launch, &mut Work { id, count: 1 }) }
+    unsafe { kernel(arguments, launch, &mut work) }
 }
 
 #[inline(always)]
@@ -52,6 +60,51 @@ pub unsafe fn grid(arguments: *const u8, launch: &Launch, frame: *mut u8, dimens
     ) else {
         return;
     };
+    // SAFETY: each thread has its own id, which was checked above.
+    unsafe {
+        gated(
+            arguments,
+            launch,
+            frame,
+            [plane, row, column],
+            &Member::NONE,
+        )
+    }
+}
+
+/// [`grid`], for a kernel with work-groups.
+///
+/// # Safety
+/// As for [`grid`], and the grid's groups are the launch's.
+#[inline(never)]
+pub unsafe fn group_grid(arguments: *const u8, launch: &Launch, frame: *mut u8, dimensions: usize) {
+    let mut member = Member {
+        memory: local_memory(),
+        ..Member::NONE
+    };
+    let mut id = [0; 3];
+    for axis in 0..3 {
+        if axis + dimensions < 3 {
+            continue;
+        }
+        member.local_id[axis] = local_id(axis);
+        member.group_id[axis] = launch.origin[axis] + group_id(axis);
+        member.size[axis] = group_size(axis);
+        id[axis] = member.group_id[axis] * member.size[axis] + member.local_id[axis];
+    }
+    // SAFETY: each thread has its own id, and the range is a whole number of groups.
+    unsafe { gated(arguments, launch, frame, id, &member) }
+}
+
+/// Runs a work-item unless a gate has failed.
+#[inline(always)]
+unsafe fn gated(
+    arguments: *const u8,
+    launch: &Launch,
+    frame: *mut u8,
+    id: [usize; 3],
+    member: &Member,
+) {
     for gate in launch.gates.iter().take_while(|gate| !gate.word.is_null()) {
         let word = crate::memory::read_only(gate.word.cast(), size_of::<u64>());
         // SAFETY: the launch that owns the word has finished.
@@ -59,12 +112,12 @@ pub unsafe fn grid(arguments: *const u8, launch: &Launch, frame: *mut u8, dimens
             return status_word(launch).store(launch.status.failed, Relaxed);
         }
     }
-    let index = index_of(launch, [plane, row, column]);
-    // SAFETY: each thread has its own id, which was checked above.
-    unsafe { item(launch, index, frame, arguments, plane, row, column) }
+    let (index, [plane, row, column]) = (index_of(launch, id), id);
+    // SAFETY: by the caller's promise.
+    unsafe { item(launch, index, frame, arguments, plane, row, column, member) }
 }
 
-/// Runs a row of work-items on a CPU.
+/// Runs a row of work-items on a CPU, or one work-item of a group.
 ///
 /// # Safety
 /// As for [`falx_image::launch::Entry`].
@@ -83,6 +136,7 @@ pub unsafe fn run(arguments: *const u8, launch: &Launch, work: &Work, frame: *mu
                 plane,
                 row,
                 column,
+                &work.member,
             )
         }
     }

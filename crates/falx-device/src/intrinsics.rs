@@ -44,3 +44,27 @@ pub fn exit() -> ! {
 pub fn grid_id(_dimension: usize) -> usize {
     only_in_images()
 }
+
+/// The thread's place in its work-group on a GPU, along dimensions 0, 1 or 2.
+#[inline(never)]
+pub fn local_id(_dimension: usize) -> usize {
+    only_in_images()
+}
+
+/// The work-group's place in a GPU's grid.
+#[inline(never)]
+pub fn group_id(_dimension: usize) -> usize {
+    only_in_images()
+}
+
+/// The size of the work-group on a GPU.
+#[inline(never)]
+pub fn group_size(_dimension: usize) -> usize {
+    only_in_images()
+}
+
+/// The work-group's local memory on a GPU, as an ordinary pointer.
+#[inline(never)]
+pub fn local_memory() -> *mut u8 {
+    only_in_images()
+}

@@ -9,6 +9,7 @@ pub mod approx;
 pub mod classes;
 pub mod entry;
 pub mod fail;
+pub mod group;
 pub mod heap;
 pub mod hooks;
 pub mod intrinsics;

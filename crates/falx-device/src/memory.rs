@@ -31,3 +31,18 @@ pub fn shared(start: *mut u8, element_size: usize) -> *mut u8 {
     let _ = element_size;
     start
 }
+
+/// This is in the work-group's local memory, and aligned to 16 bytes on every device. Work-items may
+/// race on it, as on [`shared`] memory.
+#[inline(never)]
+pub fn local(start: *mut u8, element_size: usize) -> *mut u8 {
+    let _ = element_size;
+    start
+}
+
+/// Work-items use this memory only through atomic operations, which must all stay atomic.
+#[inline(never)]
+pub fn atomic(start: *mut u8, element_size: usize) -> *mut u8 {
+    let _ = element_size;
+    start
+}

@@ -99,6 +99,19 @@ impl HostImage {
     pub const ALL: [Self; 3] = [Self::Sim, Self::V3, Self::V4];
 }
 
+/// How `cpu`'s image of a kernel runs work-groups. `sim`'s always uses fibers.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Grouping {
+    /// The kernel has no work-groups, or no image.
+    #[default]
+    None,
+    /// A call runs a whole work-group, in sub-groups of one, so the kernel must not require more.
+    /// Its `Work` describes the group's first work-item, and it has [`Needs::stack`] for each.
+    Whole,
+    /// A call runs one work-item, on a fiber, for this reason: a clause such as "it recurses".
+    Fibers(String),
+}
+
 /// Everything about one kernel. Each target has its code, or the reason that it has none, as a
 /// clause such as "it captures a host address in `name`".
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,6 +130,8 @@ pub struct Images {
     pub sim: Result<Needs, String>,
     /// For `cpu`, which runs the closure itself if there is no image.
     pub cpu: Result<Needs, String>,
+    /// How that image runs work-groups.
+    pub grouping: Grouping,
 }
 
 /// The kernels of one executable.
@@ -189,6 +204,7 @@ mod tests {
             ptx: Err("a reason".into()),
             sim: Ok(Needs::default()),
             cpu: Ok(Needs::default()),
+            grouping: Grouping::None,
         }
     }
 

@@ -67,6 +67,10 @@ pub struct Kernel {
     pub dimensions: usize,
     /// How floating-point arithmetic is compiled.
     pub float_mode: FloatMode,
+    /// Whether it has [work-groups](crate::group).
+    pub is_grouped: bool,
+    /// The sub-group size that it requires, or 0 if it takes the device's own.
+    pub sub_group_size: usize,
 }
 
 impl Kernel {
@@ -88,6 +92,17 @@ impl Kernel {
             arguments_align: align_of::<Arguments>(),
             dimensions,
             float_mode,
+            is_grouped: false,
+            sub_group_size: 0,
+        }
+    }
+
+    /// The same kernel, with work-groups or without.
+    pub const fn grouped(self, is_grouped: bool, sub_group_size: usize) -> Self {
+        Self {
+            is_grouped,
+            sub_group_size,
+            ..self
         }
     }
 }

@@ -6,6 +6,7 @@
 use std::ptr::null_mut;
 
 use crate::failure::Failure;
+use crate::group::{Group, Member};
 use crate::output::Output;
 
 /// Runs the work-items of `work`, in order.
@@ -16,6 +17,9 @@ use crate::output::Output;
 /// out of it, leaving the id of the work-item that panicked in [`Work::id`]. A compiled host image
 /// has the same type but never unwinds: it sets [`Launch::status`], fills [`Launch::failure`] and
 /// returns. Neither looks at [`Launch::gates`] or [`Launch::origin`].
+///
+/// For a kernel with work-groups, a call runs one work-item on a fiber, unless the image is
+/// [`Grouping::Whole`](crate::catalog::Grouping::Whole).
 pub type Entry =
     unsafe extern "C-unwind" fn(arguments: *const u8, launch: &Launch, work: &mut Work);
 
@@ -25,6 +29,8 @@ pub type Entry =
 /// CUDA's `x`, `y` and `z` are dimensions 2, 1 and 0, and a thread's id is
 /// `origin + block * block_size + thread`. Threads past [`Launch::range`] do nothing. Axes beyond
 /// the kernel's dimensions are not read, and a single task must be launched as one thread.
+///
+/// A work-group is a block, and its local memory is the block's dynamic shared memory.
 pub const PTX_ENTRY: &str = "falx_kernel";
 
 /// How many unfinished commands a kernel can check for itself.
@@ -38,6 +44,8 @@ pub struct Work {
     pub id: [usize; 3],
     /// How many there are.
     pub count: usize,
+    /// For a kernel with work-groups, where `count` is one: the work-item's place in its group.
+    pub member: Member,
 }
 
 /// A word of device memory that says whether one launch has failed.
@@ -65,7 +73,8 @@ impl Status {
 pub struct Launch {
     /// The global size.
     pub range: [usize; 3],
-    /// The id of the grid's first thread, for a range that takes several grids.
+    /// The id of the grid's first thread, for a range that takes several grids. For a kernel with
+    /// work-groups, the id of its first group.
     pub origin: [usize; 3],
     /// Set by the first work-item that fails, or when a gate has failed.
     pub status: Status,
@@ -81,6 +90,8 @@ pub struct Launch {
     /// How many bytes of stack a recursive kernel may use before it fails. The device must provide
     /// this much and the image's own `stack` on top.
     pub stack_size: usize,
+    /// The shape of its work-groups.
+    pub group: Group,
 }
 
 /// The memory behind a kernel's `Box` and `Vec`.

@@ -5,11 +5,13 @@
 //! - [`catalog`]: what the compiler made of each kernel, as stored in the executable.
 //! - [`sections`]: where in the executable those are.
 //! - [`launch`]: what a running kernel is given.
+//! - [`group`]: what it is given besides, if it has work-groups.
 //! - [`failure`], [`output`] and [`message`]: what it gives back.
 
 pub mod catalog;
 pub mod descriptor;
 pub mod failure;
+pub mod group;
 pub mod launch;
 pub mod message;
 pub mod output;

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use falx_image::catalog::{Images, Needs, Obstacle, Source};
+use falx_image::catalog::{Grouping, Images, Needs, Obstacle, Source};
 
 /// A kernel's name and place.
 pub struct Title<'a>(pub &'a Images);
@@ -32,6 +32,11 @@ impl Display for Summary<'_> {
         match &kernel.cpu {
             Ok(needs) => writeln!(f, "  cpu   compiled, {}", list(*needs)),
             Err(reason) => writeln!(f, "  cpu   runs as a closure: {reason}"),
+        }?;
+        match &kernel.grouping {
+            Grouping::None => Ok(()),
+            Grouping::Whole => writeln!(f, "        runs a whole work-group in each call"),
+            Grouping::Fibers(reason) => writeln!(f, "        runs work-items on fibers: {reason}"),
         }?;
         match &kernel.sim {
             Ok(needs) => writeln!(f, "  sim   compiled, {}", list(*needs)),
@@ -112,6 +117,7 @@ pub mod tests {
             }),
             sim: Ok(needs),
             cpu: Err("it reaches the host".into()),
+            grouping: Grouping::None,
         }
     }
 

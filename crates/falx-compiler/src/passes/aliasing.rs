@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::library::{EXCLUSIVE, READ_ONLY, SHARED};
+use crate::library::{EXCLUSIVE, LOCAL, READ_ONLY, SHARED};
 use crate::llvm::{Module, Opcode, Ordering, Value};
 
 pub fn annotate(module: &Module<'_>) {
@@ -10,12 +10,12 @@ pub fn annotate(module: &Module<'_>) {
     let domain = context.tuple(&[context.metadata_text("accessors")]);
     let scope = |name: &str| context.tuple(&[context.metadata_text(name), domain]);
     for (number, function) in module.definitions().into_iter().enumerate() {
-        // One scope for each exclusive accessor, then one for all the shared ones. The optimizer may
-        // have copied a marker, so an accessor is known by the address that is marked.
+        // One scope for each exclusive accessor, one for all the shared ones, and one for local memory.
+        // The optimizer may have copied a marker, so an accessor is known by the address that is marked.
         let mut exclusive = function.calls();
         exclusive.retain(|call| call.is_call_to(EXCLUSIVE));
         let starts: Vec<_> = exclusive.iter().map(|marker| origin(*marker)).collect();
-        let scopes: Vec<_> = (0..=starts.len())
+        let scopes: Vec<_> = (0..starts.len() + 2)
             .map(|index| scope(&format!("{number}.{index}")))
             .collect();
 
@@ -32,6 +32,7 @@ pub fn annotate(module: &Module<'_>) {
             }
             let own = match marker.is_call_to(SHARED) {
                 true => Some(starts.len()),
+                false if marker.is_call_to(LOCAL) => Some(starts.len() + 1),
                 false => {
                     origin(marker).and_then(|start| starts.iter().position(|&it| it == Some(start)))
                 }
@@ -45,7 +46,7 @@ pub fn annotate(module: &Module<'_>) {
                 );
                 context.attach(access, "noalias", Some(context.tuple(&others)));
             }
-            if marker.is_call_to(SHARED) {
+            if marker.is_call_to(SHARED) || marker.is_call_to(LOCAL) {
                 relax(module, access);
             }
         }
@@ -73,7 +74,7 @@ pub fn marker_of(address: Value<'_>) -> Option<Value<'_>> {
         }
         if next.is(Opcode::LLVMGetElementPtr) {
             stack.push(next.operand(0));
-        } else if [READ_ONLY, EXCLUSIVE, SHARED]
+        } else if [READ_ONLY, EXCLUSIVE, SHARED, LOCAL]
             .iter()
             .any(|name| next.is_call_to(name))
         {
@@ -87,7 +88,7 @@ pub fn marker_of(address: Value<'_>) -> Option<Value<'_>> {
     marker
 }
 
-/// `scatter` uses relaxed atomics so that a race is defined. A plain access whose result is frozen
+/// `scatter` and `Local` use relaxed atomics so that a race is defined. A plain access whose result is frozen
 /// also yields some value, and can be merged and vectorized.
 fn relax<'c>(module: &Module<'c>, access: Value<'c>) {
     let is_simple = access.is(Opcode::LLVMLoad) || access.is(Opcode::LLVMStore);

@@ -8,6 +8,7 @@ mod dispatch;
 pub mod flatten;
 mod float_mode;
 mod format;
+pub mod groups;
 pub mod implicit;
 mod obstacles;
 pub mod portable;
@@ -37,6 +38,7 @@ pub fn prepare(module: &Module<'_>) {
 
 /// LLVM's inlining and scalar optimizations, without what depends on the target.
 fn simplify(module: &Module<'_>) -> Result<()> {
+    groups::mark_convergent(module);
     module.verify()?;
     module.run_with_inlining("thinlto-pre-link<O3>,globaldce", None, INLINE_THRESHOLD)
 }
@@ -58,7 +60,7 @@ pub fn lower<'c>(
             && !name.starts_with(library::HEAP)
             && name != library::WRITE
     };
-    let entries = [library::ITEM, library::GRID, library::RUN].map(str::to_owned);
+    let entries = [library::ITEM, signature.grid(), library::RUN].map(str::to_owned);
     keep(symbols, module, &entries, &is_early)?;
     expose(module, library::KERNEL, Exposure::Internal);
     simplify(module)?;

@@ -45,3 +45,11 @@ define ptr @"falx_device::memory::exclusive"(ptr %start, i64 %element_size) alwa
 define ptr @"falx_device::memory::shared"(ptr %start, i64 %element_size) alwaysinline nounwind {
   ret ptr %start
 }
+
+define ptr @"falx_device::memory::local"(ptr %start, i64 %element_size) alwaysinline nounwind {
+  ret ptr %start
+}
+
+define ptr @"falx_device::memory::atomic"(ptr %start, i64 %element_size) alwaysinline nounwind {
+  ret ptr %start
+}

@@ -1,15 +1,18 @@
 //! The host's own processor, for `cpu` and `sim`.
 
-use falx_image::catalog::{HostImage, Needs};
+mod fibers;
+
+use falx_image::catalog::{Grouping, HostImage, Needs};
 
 use crate::descriptors::Signature;
 use crate::llvm::{Emit, Machine, Module, Opcode, Place, Result};
-use crate::passes::portable;
+use crate::passes::{groups, portable};
 use crate::sources::HOST;
 
 pub struct Object {
     pub bytes: Vec<u8>,
     pub needs: Needs,
+    pub grouping: Grouping,
     /// Whether it fills AVX2's vectors, and so may gain from wider ones.
     pub is_vectorized: bool,
 }
@@ -35,6 +38,19 @@ pub fn compile(
     if image == HostImage::Sim {
         portable::bind(module, signature.float_mode);
     }
+    if image != HostImage::Sim {
+        groups::unobserve(module);
+    }
+    let grouping = match signature.is_grouped {
+        false => Grouping::None,
+        true => {
+            fibers::link(module)?;
+            Grouping::Fibers(match signature.sub_group_size {
+                0 | 1 => "it was not split at its barriers".into(),
+                size => format!("it requires sub-groups of {size}"),
+            })
+        }
+    };
     let size = signature.arguments_size.max(1);
     let values: [(&str, &dyn ToString); 2] = [("$ENTRY", &entry), ("$ARGUMENTS_SIZE", &size)];
     module.link_text(&super::fill(include_str!("entry.ll"), &values))?;
@@ -55,6 +71,7 @@ pub fn compile(
     Ok(Object {
         bytes: machine.emit(module, Emit::Object)?,
         needs,
+        grouping,
         is_vectorized,
     })
 }

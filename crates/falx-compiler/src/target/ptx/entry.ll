@@ -2,13 +2,13 @@
 
 define ptx_kernel void @$ENTRY(
     ptr readonly byval([$LAUNCH_SIZE x i8]) align 8 "nvvm.grid_constant" %launch,
-    ptr readonly byval([$ARGUMENTS_SIZE x i8]) align $ARGUMENTS_ALIGN "nvvm.grid_constant" %arguments) nounwind {
+    ptr readonly byval([$ARGUMENTS_SIZE x i8]) align $ARGUMENTS_ALIGN "nvvm.grid_constant" %arguments) convergent nounwind {
   %frame = alloca i64
-  call void @"falx_device::entry::grid"(ptr %arguments, ptr %launch, ptr %frame, i64 $DIMENSIONS) alwaysinline
+  call void @"$GRID"(ptr %arguments, ptr %launch, ptr %frame, i64 $DIMENSIONS) alwaysinline
   ret void
 }
 
-declare void @"falx_device::entry::grid"(ptr, ptr, ptr, i64)
+declare void @"$GRID"(ptr, ptr, ptr, i64)
 
 ; A trap would destroy the context, so a failed work-item only exits.
 define void @"falx_device::intrinsics::exit"() alwaysinline noreturn nounwind {
@@ -67,6 +67,11 @@ define ptr @"falx_device::memory::exclusive"(ptr %start, i64 %element_size) alwa
 }
 
 define ptr @"falx_device::memory::shared"(ptr %start, i64 %element_size) alwaysinline nounwind {
+  %marked = call ptr @buffer(ptr %start, i64 %element_size)
+  ret ptr %marked
+}
+
+define ptr @"falx_device::memory::atomic"(ptr %start, i64 %element_size) alwaysinline nounwind {
   %marked = call ptr @buffer(ptr %start, i64 %element_size)
   ret ptr %marked
 }

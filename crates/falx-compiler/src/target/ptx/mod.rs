@@ -4,12 +4,13 @@ mod atomics;
 
 use falx_image::catalog::Ptx;
 use falx_image::descriptor::FloatMode;
+use falx_image::group::LOCAL_ALIGN;
 use falx_image::launch::{Launch, PTX_ENTRY};
 
 use crate::descriptors::Signature;
 use crate::library;
 use crate::llvm::{Emit, Error, Machine, Module, Place, Result};
-use crate::passes::portable;
+use crate::passes::{groups, portable};
 use crate::symbols::demangle;
 
 const MAX_PARAMETERS: u64 = 4096;
@@ -45,12 +46,18 @@ pub fn compile(module: &Module<'_>, signature: Signature) -> Result<Ptx> {
         include_str!("entry.ll"),
         &[
             ("$ENTRY", &PTX_ENTRY),
+            ("$GRID", &signature.grid()),
             ("$LAUNCH_SIZE", &size_of::<Launch>()),
             ("$ARGUMENTS_SIZE", &signature.arguments_size.max(1)),
             ("$ARGUMENTS_ALIGN", &signature.arguments_align),
             ("$DIMENSIONS", &signature.dimensions),
         ],
     ))?;
+    if signature.is_grouped {
+        groups::unobserve(module);
+        let values: [(&str, &dyn ToString); 1] = [("$LOCAL_ALIGN", &LOCAL_ALIGN)];
+        module.link_text(&super::fill(include_str!("groups.ll"), &values))?;
+    }
     // Lines are emitted only for functions that have some of their own.
     if let Some(entry) = module.function(PTX_ENTRY) {
         let nowhere = module.line_table().begin(entry);
@@ -88,7 +95,11 @@ fn name_legally(module: &Module<'_>) -> Result<()> {
                 .filter(|word| !word.is_empty());
             let name = words.collect::<Vec<_>>().join("_");
             global.set_name(&format!("_{name:.MAX_LEN$}_{index}"));
-        } else if global.is_declaration() && global.is_used() && !global.is_llvm_intrinsic() {
+        } else if global.is_function()
+            && global.is_declaration()
+            && global.is_used()
+            && !global.is_llvm_intrinsic()
+        {
             return Err(Error(format!(
                 "it calls `{path}`, which a GPU does not have"
             )));

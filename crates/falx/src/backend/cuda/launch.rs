@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 
 use cudarc::driver::sys;
 use falx_image::failure::Failure;
+use falx_image::group::Group;
 use falx_image::launch::{GATES, Heap, Launch, Status};
 use falx_image::output::Output;
 
@@ -32,6 +33,7 @@ pub(super) fn context(call: &Call, status: Status, failure: *mut Failure) -> Lau
         output: Output::NONE,
         heap: Heap::NONE,
         stack_size: stack_size(call),
+        group: Group::NONE,
     }
 }
 

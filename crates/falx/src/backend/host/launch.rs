@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use falx_image::catalog::Needs;
 use falx_image::failure::{Failure, Report};
+use falx_image::group::{Group, Member};
 use falx_image::launch::{Entry, GATES, Heap, Launch, Status, Work};
 use falx_image::output::{COUNT_SIZE, Output};
 use parking_lot::Mutex;
@@ -157,6 +158,7 @@ impl<'a> Run<'a> {
         let mut work = Work {
             id: [0; 3],
             count: 0,
+            member: Member::NONE,
         };
         let body = || {
             for mut run in runs {
@@ -201,6 +203,7 @@ impl<'a> Run<'a> {
                 size: heap.1,
             },
             stack_size: self.stack,
+            group: Group::NONE,
         }
     }
 }
