@@ -50,6 +50,12 @@ pub const LITERAL: &str = "falx_device::text::literal";
 pub const PLAIN: &str = "falx_device::text::plain";
 pub const VALUE: &str = "falx_device::text::value";
 pub const TO_OUTPUT: &str = "falx_device::text::to_output";
+/// What fills the failure record.
+pub const REPORTERS: [&str; 3] = [
+    "falx_device::fail::",
+    "falx_device::text::to_record",
+    "falx_device::text::value_to_record",
+];
 pub const HEAP: &str = "falx_device::heap::";
 pub const APPROX: &str = "falx_device::approx::";
 

@@ -60,6 +60,11 @@ impl<'c> Collector<'_, 'c> {
             return Ok(copy);
         }
         let copy = self.declare(value.name(), value);
+        if unit.is_standard && path.contains("core::num::") {
+            // Printing and parsing floats: long routines that rustc has already optimized.
+            self.module.context.mark(copy, &["noinline", "optsize"]);
+            copy.remove_attribute("alwaysinline");
+        }
         self.pending.insert(copy, value);
         self.copies.insert(value, copy);
         if !is_unique {
@@ -147,6 +152,13 @@ impl<'c> Collector<'_, 'c> {
         if library::takes_message(name) {
             // Puts each `write` beside the code that makes its message.
             self.module.context.mark(declaration, &["alwaysinline"]);
+        }
+        if !name.starts_with(library::PREFIX) {
+            // Formatting is never what a kernel is for, and inlined it runs to megabytes.
+            self.module
+                .context
+                .mark(declaration, &["noinline", "optsize"]);
+            declaration.remove_attribute("alwaysinline");
         }
         self.instances.insert(name, declaration);
         self.pending.insert(declaration, original);

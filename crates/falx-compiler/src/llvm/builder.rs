@@ -113,8 +113,8 @@ impl<'c> Builder<'c> {
         )))
     }
 
-    pub fn or(&self, left: Value<'c>, right: Value<'c>) -> Value<'c> {
-        Value::new(llvm!(LLVMBuildOr(self.raw, left.0, right.0, UNNAMED)))
+    pub fn xor(&self, left: Value<'c>, right: Value<'c>) -> Value<'c> {
+        Value::new(llvm!(LLVMBuildXor(self.raw, left.0, right.0, UNNAMED)))
     }
 
     pub fn select(&self, test: Value<'c>, then: Value<'c>, otherwise: Value<'c>) -> Value<'c> {

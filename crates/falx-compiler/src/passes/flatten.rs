@@ -134,7 +134,8 @@ impl<'c> Shape<'c> {
         match self.default_joins {
             true => _ = builder.jump(last),
             false => {
-                let is_known = tests.into_iter().reduce(|any, test| builder.or(any, test));
+                // At most one holds. LLVM would turn a chain of `or` back into a switch.
+                let is_known = tests.into_iter().reduce(|any, test| builder.xor(any, test));
                 builder.branch(
                     is_known.expect("there are several cases"),
                     last,

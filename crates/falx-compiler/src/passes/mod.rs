@@ -93,7 +93,10 @@ pub fn lower<'c>(
     let obstacles = obstacles::define(module);
     stack::guard_recursion(module);
     link(symbols, module, &|_| true)?;
-    module.run("always-inline,function(sroa,early-cse),globaldce", None)?;
+    module.run(
+        "cgscc(inline),function(sroa,early-cse,simplifycfg),globaldce",
+        None,
+    )?;
     aliasing::annotate(module);
     cold::shrink(module);
     module.verify()?;

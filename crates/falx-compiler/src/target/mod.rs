@@ -10,7 +10,13 @@ use crate::llvm::{Exposure, Machine, Module, Result};
 use crate::passes::{flatten, implicit, stack};
 
 /// Optimizes a module that has its target's `entry` and intrinsics.
-fn optimize(module: &Module<'_>, machine: &Machine, entry: &str, pipeline: &str) -> Result<Needs> {
+fn optimize(
+    module: &Module<'_>,
+    machine: &Machine,
+    entry: &str,
+    pipeline: &str,
+    inlining: i32,
+) -> Result<Needs> {
     for function in module
         .definitions()
         .into_iter()
@@ -22,7 +28,7 @@ fn optimize(module: &Module<'_>, machine: &Machine, entry: &str, pipeline: &str)
     flatten::switches(module);
     implicit::thread(module)?;
     module.verify()?;
-    module.run(pipeline, Some(machine))?;
+    module.run_with_inlining(pipeline, Some(machine), inlining)?;
 
     let has = |prefix: &str| {
         module

@@ -63,7 +63,7 @@ pub fn compile(
         }
     }
 
-    let needs = super::optimize(module, &machine, entry, pipeline)?;
+    let needs = super::optimize(module, &machine, entry, pipeline, 250)?;
     let is_vectorized = module.instructions().into_iter().any(|instruction| {
         let ty = instruction.ty();
         ty.is_vector() && module.size_of(ty) >= 32 && !instruction.is(Opcode::LLVMLoad)

@@ -1,6 +1,7 @@
 //! NVIDIA GPUs.
 
 mod atomics;
+mod loads;
 
 use falx_image::catalog::Ptx;
 use falx_image::descriptor::FloatMode;
@@ -12,6 +13,10 @@ use crate::library;
 use crate::llvm::{Emit, Error, Machine, Module, Place, Result};
 use crate::passes::{groups, portable};
 use crate::symbols::demangle;
+
+/// NVPTX multiplies this by 11. The shared passes have inlined what pays, and more only makes the
+/// driver slow to load the image.
+const INLINE_THRESHOLD: i32 = 25;
 
 const MAX_PARAMETERS: u64 = 4096;
 
@@ -70,7 +75,8 @@ pub fn compile(module: &Module<'_>, signature: Signature) -> Result<Ptx> {
         (module.definitions().into_iter()).for_each(|it| it.add_attribute(Place::Function, flush));
     }
 
-    let needs = super::optimize(module, &machine, PTX_ENTRY, "default<O3>")?;
+    let needs = super::optimize(module, &machine, PTX_ENTRY, "default<O3>", INLINE_THRESHOLD)?;
+    loads::pair(module);
     atomics::legalize(module)?;
     name_legally(module)?;
     let text = machine.emit(module, Emit::Assembly)?;
