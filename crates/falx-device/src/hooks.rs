@@ -147,3 +147,13 @@ pub fn fmaf(a: f32, b: f32, c: f32) -> f32 {
 pub fn fma(a: f64, b: f64, c: f64) -> f64 {
     a.mul_add(b, c)
 }
+
+/// x86's `div` of two words by one: the remainder, then the quotient, which must fit a word.
+#[inline(never)]
+pub fn divide_wide(divisor: u64, high: u64, low: u64) -> (u64, u64) {
+    if high >= divisor {
+        abort();
+    }
+    let quotient = ((u128::from(high) << 64 | u128::from(low)) / u128::from(divisor)) as u64;
+    (low.wrapping_sub(quotient.wrapping_mul(divisor)), quotient)
+}

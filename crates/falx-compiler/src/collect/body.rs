@@ -166,7 +166,8 @@ impl<'c> Collector<'_, 'c> {
             .arguments()
             .into_iter()
             .find(|operand| operand.ty() == ty);
-        Ok(match (policy::assembly(text), operand) {
+        let constraints = call.callee().constraints().unwrap_or_default();
+        Ok(match (policy::assembly(text, &constraints), operand) {
             (Assembly::Empty, _) if ty.is_void() && !call.is(Opcode::LLVMCallBr) => call,
             (Assembly::Empty, Some(operand)) => self.operands([operand], builder, locals)?[0],
             (Assembly::Query, _) if !ty.is_void() => ty.zero(),
@@ -175,10 +176,24 @@ impl<'c> Collector<'_, 'c> {
                 let root = self.module.declare(&name, ty.function(&[ty]));
                 builder.call(root, &self.operands([operand], builder, locals)?)
             }
-            _ => {
-                let failure = builder.call(self.obstacle(policy::unknown_assembly(text)), &[]);
-                if ty.is_void() { failure } else { ty.poison() }
-            }
+            (Assembly::Hook(path), _) => match self.hook_of_type(path, call.callee_type())? {
+                Some(hook) => {
+                    builder.call(hook, &self.operands(call.arguments(), builder, locals)?)
+                }
+                None => self.unknown_assembly(call, text, builder),
+            },
+            _ => self.unknown_assembly(call, text, builder),
         })
+    }
+
+    fn unknown_assembly(
+        &mut self,
+        call: Value<'c>,
+        text: &str,
+        builder: &Builder<'c>,
+    ) -> Value<'c> {
+        let ty = call.ty();
+        let failure = builder.call(self.obstacle(policy::unknown_assembly(text)), &[]);
+        if ty.is_void() { failure } else { ty.poison() }
     }
 }

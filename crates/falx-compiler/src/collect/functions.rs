@@ -3,7 +3,7 @@
 use super::Collector;
 use super::policy::{self, Problem};
 use crate::library;
-use crate::llvm::{Error, Result, Value};
+use crate::llvm::{Error, Result, Type, Value};
 use crate::passes::portable;
 use crate::symbols::Symbol;
 
@@ -117,6 +117,15 @@ impl<'c> Collector<'_, 'c> {
 
     pub(super) fn takes(&self, name: &str) -> bool {
         (self.wanted)(name) && !library::is_intrinsic(name)
+    }
+
+    /// The device library's function at `path`, if it has the type `ty`.
+    pub(super) fn hook_of_type(&mut self, path: &str, ty: Type<'c>) -> Result<Option<Value<'c>>> {
+        let name = format!("{}{path}", library::PREFIX);
+        let original = (self.symbols.library(&name)?).filter(|it| it.value_type() == ty);
+        original
+            .map(|original| self.late(&name, original))
+            .transpose()
     }
 
     /// A function of the device library or of `core::fmt`.

@@ -137,8 +137,9 @@ pub fn host_state(symbol: &Symbol<'_>, sources: &Sources) -> Option<Problem> {
 /// Statics whose value on the host says nothing about a kernel: caches of the processor's features,
 /// the count of unwinding threads, and the seed of hash maps.
 fn is_private(symbol: &Symbol<'_>, sources: &Sources) -> bool {
-    const PREFIXES: [&str; 5] = [
+    const PREFIXES: [&str; 6] = [
         "std_detect::detect::cache::CACHE",
+        "<crc32fast::specialized::pclmulqdq::State>::detect::CACHE",
         "memchr::arch::x86_64::",
         "std::panicking::panic_count::GLOBAL_PANIC_COUNT",
         "std::panicking::panic_count::LOCAL_PANIC_COUNT",
@@ -163,10 +164,12 @@ pub enum Assembly {
     /// It asks what the processor can do. The answer is nothing.
     Query,
     SquareRoot,
+    /// This function of the device library does the same, with the same operands.
+    Hook(&'static str),
     Unknown,
 }
 
-pub fn assembly(text: &str) -> Assembly {
+pub fn assembly(text: &str, constraints: &str) -> Assembly {
     let is_comment = |line: &str| {
         line.is_empty() || line.starts_with('#') || line.starts_with("/*") && line.ends_with("*/")
     };
@@ -178,6 +181,10 @@ pub fn assembly(text: &str) -> Assembly {
         // The libm crate's.
         Some(first) if first.starts_with("sqrts") && instructions.next().is_none() => {
             Assembly::SquareRoot
+        }
+        // The num-bigint crate's.
+        Some(_) if text == "div ${2:q}" && constraints.starts_with("=&{dx},=&{ax},r,0,1,") => {
+            Assembly::Hook("hooks::divide_wide")
         }
         Some(_) => Assembly::Unknown,
     }

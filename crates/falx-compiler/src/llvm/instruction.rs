@@ -69,6 +69,15 @@ impl<'c> Value<'c> {
         })
     }
 
+    /// Which registers inline assembly's results and operands are in.
+    pub fn constraints(self) -> Option<String> {
+        (self.kind() == Kind::LLVMInlineAsmValueKind).then(|| {
+            let mut len = 0;
+            let start = llvm!(LLVMGetInlineAsmConstraintString(self.0, &mut len));
+            text(start, len)
+        })
+    }
+
     /// The values of a phi, with the blocks they come from.
     pub fn incoming(self) -> Vec<(Self, Block<'c>)> {
         let block = |index: usize| Block::new(llvm!(LLVMGetIncomingBlock(self.0, index as u32)));
