@@ -39,7 +39,8 @@ pub fn generate(seed: u64) -> String {
     for (variable, _) in &case.scope {
         body += &format!("digest.add({variable});\n");
     }
-    let start = "pub fn run(mut input: Input) -> u64 {\nlet mut digest = Digest::default();";
+    // Inlined, the cases of a kernel would make one function that is slow to optimize.
+    let start = "#[inline(never)] pub fn run(mut input: Input) -> u64 {\nlet mut digest = Digest::default();";
     format!("{}{start}\n{body}digest.0\n}}\n", case.items)
 }
 

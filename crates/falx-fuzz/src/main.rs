@@ -17,9 +17,11 @@ mod cases {
     include!(concat!(env!("OUT_DIR"), "/cases.rs"));
 }
 
+use std::error::Error;
 use std::process::ExitCode;
 
 use falx::{Buffer, Queue};
+use falx_image::catalog::Catalog;
 
 use crate::prelude::{Digest, Input};
 
@@ -42,7 +44,7 @@ fn compare(
     seeds: &[u64],
     run: impl Fn(u64, Input) -> u64 + Copy + Send + Sync + 'static,
 ) -> Vec<Option<String>> {
-    let check = |seed: u64| -> Result<(), Box<dyn std::error::Error>> {
+    let check = |seed: u64| -> Result<(), Box<dyn Error>> {
         let inputs: Vec<_> = (0..INPUTS_PER_CASE).map(input).collect();
         let on_device = Buffer::from_vec(inputs.clone());
         let outputs = Buffer::from_vec(vec![0; inputs.len()]);
@@ -68,7 +70,20 @@ fn compare(
     .collect()
 }
 
-fn main() -> falx::Result<ExitCode> {
+/// Fails unless every kernel was compiled for every device, since `cpu` would hide that by running
+/// the closure. A plain `cargo` build has nothing to check.
+fn check_images() -> Result<(), Box<dyn Error>> {
+    if let Some(catalog) = falx_image::sections::catalog() {
+        for kernel in Catalog::decode(catalog)?.iter() {
+            let kernel = kernel?;
+            (kernel.ptx.and(kernel.sim).and(kernel.cpu))
+                .map_err(|reason| format!("{}: {reason}", kernel.name))?;
+        }
+    }
+    Ok(())
+}
+
+fn main() -> Result<ExitCode, Box<dyn Error>> {
     let q = Queue::new()?;
     let (mut cases, mut failures) = (0, 0);
     for outcome in cases::BATCHES.iter().flat_map(|batch| batch(&q)) {
@@ -82,6 +97,7 @@ fn main() -> falx::Result<ExitCode> {
         "{}: {failures} of {cases} cases differ from the host",
         q.device().name()
     );
+    check_images()?;
     if failures == 0 {
         return Ok(ExitCode::SUCCESS);
     }

@@ -60,3 +60,18 @@ fn close<const N: usize>(
 fn digest(bytes: impl AsRef<[u8]>) -> u64 {
     xxhash_rust::xxh64::xxh64(bytes.as_ref(), 0)
 }
+
+/// Without this, a kernel that failed to compile would pass on `cpu` as a closure.
+#[test]
+fn every_kernel_has_gpu_code() {
+    let Some(catalog) = falx_image::sections::catalog() else {
+        return eprintln!("skipped: it needs a `cargo falx` build");
+    };
+    for kernel in falx_image::catalog::Catalog::decode(catalog)
+        .unwrap()
+        .iter()
+        .map(Result::unwrap)
+    {
+        assert_eq!(kernel.ptx.err(), None, "{}", kernel.name);
+    }
+}

@@ -55,7 +55,8 @@ fn nom() {
 fn serde_json() {
     same(|rng| {
         let value: (u32, Option<f64>, [bool; 2]) = (rng.random(), Some(rng.random()), rng.random());
-        let mut text = serde_json::to_vec(&value).unwrap();
+        let mut text = serde_json::to_vec(&value).unwrap_or_default();
+        assert!(!text.is_empty());
         text.truncate(rng.random_range(20..60));
         let parsed = serde_json::from_slice::<(u32, Option<f64>, [bool; 2])>(&text);
         (digest(&text), parsed.map_err(|error| error.column()))
