@@ -1,15 +1,24 @@
 //! Tests that run on whichever device `FALX_DEVICE` names. They are one binary, built once and run
 //! again for each device.
 
+mod oracle;
 mod support;
 
 mod buffers;
+mod constants;
 mod devices;
 mod failures;
+mod float_modes;
+mod floats;
 mod heap;
 mod host;
 mod host_only;
+mod huge_ranges;
+mod images;
+mod indirect;
+mod integers;
 mod launches;
+mod layout;
 mod objects;
 mod ordering;
 mod panics;

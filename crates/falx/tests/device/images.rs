@@ -1,0 +1,37 @@
+//! Where a kernel has no image, `cpu` runs its closure, and a test of it would show nothing about
+//! the compiler.
+
+use falx_image::catalog::Catalog;
+
+use crate::support::compiled_queue;
+
+/// The modules and tests whose kernels are meant to be refused by some device.
+const EXEMPT: &[&str] = &[
+    "host_only",
+    "captures_have_a_limit",
+    "the_cpu_uses_every_core",
+];
+
+#[test]
+fn the_suites_kernels_have_images_for_every_device() {
+    let Some(_) = compiled_queue() else { return };
+    let catalog = Catalog::decode(falx_image::sections::catalog().unwrap()).unwrap();
+    assert_ne!(catalog.iter().count(), 0);
+
+    let mut missing = Vec::new();
+    for kernel in catalog.iter().map(Result::unwrap) {
+        if !EXEMPT
+            .iter()
+            .any(|name| kernel.name.contains(&format!("::{name}::")))
+        {
+            let reasons = [kernel.cpu.err(), kernel.sim.err(), kernel.ptx.err()];
+            missing.extend(
+                reasons
+                    .into_iter()
+                    .flatten()
+                    .map(|reason| format!("{}: {reason}", kernel.name)),
+            );
+        }
+    }
+    assert!(missing.is_empty(), "{missing:#?}");
+}

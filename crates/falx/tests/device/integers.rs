@@ -1,0 +1,132 @@
+//! Integer operations that devices lack or that their compilers have got wrong.
+
+use std::array::from_fn;
+use std::cmp::Ordering;
+
+use rand::RngExt;
+
+use crate::oracle::{agree, pairs, random};
+
+/// Numbers at the edges of every width, and a few others.
+fn edges() -> Vec<u128> {
+    let powers = [0, 1, 7, 8, 15, 16, 31, 32, 63, 64, 100, 127].map(|bits| 1u128 << bits);
+    let mut random = random();
+    let others = [0, 30, 64, 90].map(|shift| random.random::<u128>() >> shift);
+    (powers
+        .iter()
+        .flat_map(|&power| [power, power - 1, power.wrapping_neg()]))
+    .chain(others)
+    .collect()
+}
+
+#[test]
+fn overflow_is_detected_at_every_width() {
+    macro_rules! forms {
+        ($a:ident, $b:ident: $($integer:ty)+) => {($({
+            let (a, b) = ($a as $integer, $b as $integer);
+            (
+                [a.overflowing_add(b), a.overflowing_sub(b), a.overflowing_mul(b)],
+                [a.checked_add(b), a.checked_sub(b), a.checked_mul(b), a.checked_div(b), a.checked_rem(b), a.checked_neg(), a.checked_shl(b as u32)],
+                [a.saturating_add(b), a.saturating_sub(b), a.saturating_mul(b)],
+            )
+        }),+)};
+    }
+    let inputs = [vec![(250, 10)], pairs(&edges())].concat();
+    let results = agree(
+        &inputs,
+        |(a, b)| forms!(a, b: u8 i8 u16 i16 u32 i32 u64 i64 u128 i128),
+    );
+    assert_eq!(results[0].0.0[0], (4, true));
+}
+
+#[test]
+fn wide_integers_multiply_divide_shift_and_convert() {
+    agree(&pairs(&edges()), |(a, b)| {
+        let (signed, shift) = (a as i128, b as u32 % 128);
+        let (single, double) = (signed as f32 / 3.0, signed as f64 * 1.5);
+        (
+            [
+                a.wrapping_mul(b),
+                a / b.max(1),
+                a % b.max(1),
+                a / 10,
+                a << shift,
+                a >> shift,
+                a.rotate_left(shift),
+                a.isqrt(),
+            ],
+            [
+                signed >> shift,
+                signed.wrapping_div(b as i128 | 1),
+                signed.wrapping_rem(b as i128 | 1),
+            ],
+            (a as f32, a as f64, single, double),
+            (
+                single as u128,
+                single as i128,
+                double as u128,
+                double as i128,
+            ),
+            [a.leading_zeros(), a.trailing_zeros(), a.count_ones()],
+        )
+    });
+}
+
+#[test]
+fn local_arrays_sort() {
+    fn sorted<const N: usize>(values: &[i32]) -> [i32; N] {
+        let mut array = from_fn(|i| values[i]);
+        array.sort_unstable();
+        array
+    }
+    let mut random = random();
+    let inputs: Vec<[i32; 100]> = (0..64)
+        .map(|bits| from_fn(|_| random.random::<i32>() >> (bits / 2)))
+        .collect();
+    agree(&inputs, |values| {
+        (
+            sorted::<5>(&values),
+            sorted::<24>(&values),
+            sorted::<100>(&values),
+        )
+    });
+}
+
+#[test]
+fn orderings_keep_their_negative_tag() {
+    let arrays = [[1, 2, 3], [1, 2, -3], [0, 9, 9], [-1, 0, 0]];
+    let results = agree(&pairs(&arrays), |(a, b): ([i32; 3], [i32; 3])| {
+        let number = match a.cmp(&b) {
+            Ordering::Less => 10,
+            Ordering::Equal => 20,
+            Ordering::Greater => 30,
+        };
+        // Arrays of bytes are compared by `memcmp`.
+        let bytes = a.map(|x| x as u8).cmp(&b.map(|x| x as u8));
+        (
+            number,
+            bytes as i64,
+            a.partial_cmp(&b).map(Ordering::reverse),
+        )
+    });
+    assert_eq!([0, 1, 4].map(|i| results[i].0), [20, 30, 10]);
+}
+
+#[test]
+fn options_in_niches_keep_their_meaning() {
+    let results = agree(&[(10, 3), (0, 1), (7, 5)], |(end, step): (u32, usize)| {
+        let mut halves = [0u8; 4];
+        if let Some((front, back)) = halves.split_at_mut_checked(step) {
+            front.fill(1);
+            back.fill(2);
+        }
+        let nested = (end > 0).then_some((step < 4).then_some(end > 8));
+        (
+            (0..end).step_by(step).sum::<u32>(),
+            halves,
+            nested,
+            char::from_digit(end, 10),
+        )
+    });
+    assert_eq!(results[0], (18, [1, 1, 1, 2], Some(Some(true)), None));
+}
