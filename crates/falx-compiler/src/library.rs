@@ -20,6 +20,7 @@ pub const IMPLICIT: [&str; 3] = [
     "falx_device::intrinsics::item_index",
     "falx_device::intrinsics::frame",
 ];
+pub const ENTER_ITEM: &str = "falx_device::intrinsics::enter_item";
 const EXIT: &str = "falx_device::intrinsics::exit";
 const GRID_ID: &str = "falx_device::intrinsics::grid_id";
 pub const READ_ONLY: &str = "falx_device::memory::read_only";
@@ -27,6 +28,7 @@ pub const EXCLUSIVE: &str = "falx_device::memory::exclusive";
 pub const SHARED: &str = "falx_device::memory::shared";
 pub const LOCAL: &str = "falx_device::memory::local";
 pub const ATOMIC: &str = "falx_device::memory::atomic";
+pub const IN_GROUP: &str = "falx_device::memory::in_group";
 pub const VTABLE: &str = "falx_device::classes::vtable";
 
 pub const BARRIER: &str = "falx_device::group::barrier";
@@ -57,19 +59,22 @@ pub const REPORTERS: [&str; 3] = [
     "falx_device::text::value_to_record",
 ];
 pub const HEAP: &str = "falx_device::heap::";
+pub const ATOMICS: &str = "falx_device::atomic::";
 pub const APPROX: &str = "falx_device::approx::";
 
 /// Intrinsics whose result depends on their arguments and the work-item alone.
 fn is_pure(path: &str) -> bool {
     IMPLICIT.contains(&path)
         || GROUP_PLACE.contains(&path)
-        || [LOCAL, ATOMIC, SUB_GROUP_SIZE].contains(&path)
+        || [LOCAL, ATOMIC, IN_GROUP, SUB_GROUP_SIZE].contains(&path)
         || [GRID_ID, READ_ONLY, EXCLUSIVE, SHARED, VTABLE].contains(&path)
 }
 
 /// Whether a pass or a target supplies this function, in place of its body in the library.
 pub fn is_intrinsic(path: &str) -> bool {
-    is_pure(path) || CONVERGENT.contains(&path) || [EXIT, KERNEL, OBSERVE].contains(&path)
+    is_pure(path)
+        || CONVERGENT.contains(&path)
+        || [EXIT, KERNEL, OBSERVE, ENTER_ITEM].contains(&path)
 }
 
 /// Whether this is a hook that passes `fmt::Arguments` on to [`WRITE`].
@@ -91,7 +96,7 @@ pub fn describe<'c>(module: &Module<'c>, declaration: Value<'c>) {
     if CONVERGENT.contains(&path) {
         names.push("convergent");
     }
-    if path == OBSERVE {
+    if [OBSERVE, ENTER_ITEM].contains(&path) {
         /// LLVM's encoding of `memory(inaccessiblemem: readwrite)`.
         const ONLY_ITS_OWN: u64 = 0b11 << 2;
         let memory = module.context.number_attribute("memory", ONLY_ITS_OWN);

@@ -27,6 +27,11 @@ pub fn item_index() -> u64 {
     only_in_images()
 }
 
+/// Says that the thread goes on to another work-item. The function that calls this, and those that
+/// it calls, then get `index` from [`item_index`]. The closure itself needs nothing done.
+#[inline(never)]
+pub fn enter_item(_index: u64) {}
+
 /// An address in the outermost stack frame.
 #[inline(never)]
 pub fn frame() -> *mut u8 {

@@ -6,6 +6,7 @@
 //! every profile: the code that reports a panic must not itself be able to panic.
 
 pub mod approx;
+pub mod atomic;
 pub mod classes;
 pub mod entry;
 pub mod fail;

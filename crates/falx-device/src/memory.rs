@@ -46,3 +46,10 @@ pub fn atomic(start: *mut u8, element_size: usize) -> *mut u8 {
     let _ = element_size;
     start
 }
+
+/// The atomic operations on this very address need only be atomic and ordered within the work-group.
+/// The shared passes turn this into their scope.
+#[inline(never)]
+pub fn in_group(element: *mut u8) -> *mut u8 {
+    element
+}

@@ -24,7 +24,8 @@ pub enum ErrorKind {
     LimitExceeded,
     /// The device or the host has no room for an allocation.
     OutOfMemory,
-    /// The wait could never end, because the waiting thread itself holds the work back.
+    /// The wait could never end, because the waiting thread itself holds the work back, or because
+    /// the work-items of a sub-group wait in different operations.
     Deadlock,
     /// A kernel or a host task panicked.
     Panic,
@@ -36,6 +37,10 @@ pub enum ErrorKind {
     HeapExhausted,
     /// A work-item called an object or function whose id names nothing.
     UnknownCallee,
+    /// On `sim`, two work-items used one element of local memory with no barrier in between.
+    DataRace,
+    /// On `sim`, a work-item read local memory that its group had not written.
+    UnwrittenRead,
     /// The device's driver reported an error.
     Driver,
 }

@@ -73,6 +73,15 @@ impl<'c> Builder<'c> {
         load
     }
 
+    /// Room on the stack for one `ty`.
+    pub fn variable(&self, ty: Type<'c>) -> Value<'c> {
+        Value::new(llvm!(LLVMBuildAlloca(self.raw, ty.0, UNNAMED)))
+    }
+
+    pub fn assign(&self, variable: Value<'c>, value: Value<'c>) {
+        llvm!(LLVMBuildStore(self.raw, value.0, variable.0));
+    }
+
     /// The address of element `index` of an array of `element`.
     pub fn index(&self, element: Type<'c>, start: Value<'c>, mut index: Value<'c>) -> Value<'c> {
         let (element, index) = (element.0, &raw mut index.0);

@@ -133,6 +133,13 @@ impl<'c> Value<'c> {
         llvm!(LLVMSetOrdering(self.0, ordering));
     }
 
+    /// Whether an atomic operation or a fence has the default scope, which is every thread.
+    pub fn has_system_scope(self) -> bool {
+        /// LLVM's `SyncScope::System`.
+        const SYSTEM: u32 = 1;
+        llvm!(LLVMGetAtomicSyncScopeID(self.0)) == SYSTEM
+    }
+
     /// Limits an atomic operation or a fence to the threads of a named scope.
     pub fn set_scope(self, context: &super::Context, scope: &str) {
         let id = llvm!(LLVMGetSyncScopeID(

@@ -1,6 +1,6 @@
 //! What every target needs done about the intrinsics of work-groups.
 
-use crate::library::{CONVERGENT, OBSERVE};
+use crate::library::{CONVERGENT, IN_GROUP, OBSERVE};
 use crate::llvm::{Module, Value};
 
 /// Keeps the optimizer from copying a barrier, or any call that may lead to one. It takes the mark
@@ -27,4 +27,16 @@ pub fn is_convergent(module: &Module<'_>) -> bool {
 /// Drops the announcements of accesses to local memory, which only `sim` checks.
 pub fn unobserve(module: &Module<'_>) {
     module.calls_to(OBSERVE).into_iter().for_each(Value::erase);
+}
+
+/// Gives the atomics that are marked as a work-group's own that scope, under NVPTX's name for it.
+pub fn scope_atomics(module: &Module<'_>) {
+    for marker in module.calls_to(IN_GROUP) {
+        for user in marker.users() {
+            if user.address() == Some(marker) && user.is_atomic() {
+                user.set_scope(module.context, "block");
+            }
+        }
+        marker.replace(marker.operand(0));
+    }
 }

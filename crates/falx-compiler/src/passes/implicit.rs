@@ -6,8 +6,11 @@
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
-use crate::library::{IMPLICIT, ITEM};
+use crate::library::{ENTER_ITEM, IMPLICIT, ITEM};
 use crate::llvm::{Error, Exposure, Module, Result, Value};
+
+/// The place of the work-item's index among the three.
+const INDEX: usize = 1;
 
 /// Drops what LLVM inferred of a function that is about to do more.
 pub fn forget_effects(function: Value<'_>) {
@@ -60,9 +63,15 @@ pub fn thread<'c>(module: &Module<'c>) -> Result<()> {
         starts.insert(new, ty.parameters().len());
         replacements.push((old, new));
     }
+    let variables = index_variables(module, |function| {
+        Some(function.parameter(starts.get(&function)? + INDEX))
+    });
     let implicit = |call: Value<'c>, index: usize| {
         let function = call.block().function();
-        function.parameter(starts[&function] + index)
+        match variables.get(&function).filter(|_| index == INDEX) {
+            Some(&variable) => context.before(call).load(types[INDEX], variable, 8),
+            None => function.parameter(starts[&function] + index),
+        }
     };
 
     for (old, new) in replacements {
@@ -83,4 +92,27 @@ pub fn thread<'c>(module: &Module<'c>) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Gives each function that runs several work-items a variable for the index of the current one, if
+/// it has a `first` index, which shows that something needs it.
+fn index_variables<'c>(
+    module: &Module<'c>,
+    first: impl Fn(Value<'c>) -> Option<Value<'c>>,
+) -> FxHashMap<Value<'c>, Value<'c>> {
+    let (context, mut variables) = (module.context, FxHashMap::default());
+    for call in module.calls_to(ENTER_ITEM) {
+        let function = call.block().function();
+        if let Some(first) = first(function) {
+            let variable = *variables.entry(function).or_insert_with(|| {
+                let builder = context.before(function.instructions()[0]);
+                let variable = builder.variable(first.ty());
+                builder.assign(variable, first);
+                variable
+            });
+            context.before(call).assign(variable, call.operand(0));
+        }
+        call.erase();
+    }
+    variables
 }

@@ -97,6 +97,7 @@ pub fn lower<'c>(
         "cgscc(inline),function(sroa,early-cse,simplifycfg),globaldce",
         None,
     )?;
+    groups::scope_atomics(module);
     aliasing::annotate(module);
     cold::shrink(module);
     module.verify()?;
@@ -120,9 +121,13 @@ fn keep<'c>(
     for name in names {
         expose(module, name, Exposure::Kept);
     }
-    // A target gives `item`'s parameters their meaning, and may replace an approximation.
+    // A target gives `item`'s parameters their meaning, and may replace an approximation or an atomic.
     for function in module.definitions() {
-        if function.name() == library::ITEM || function.name().starts_with(library::APPROX) {
+        if function.name() == library::ITEM
+            || [library::APPROX, library::ATOMICS]
+                .iter()
+                .any(|it| function.name().starts_with(it))
+        {
             function.set_exposure(Exposure::Opaque);
         }
     }

@@ -7,14 +7,14 @@ use std::marker::PhantomData;
 
 use bytemuck::Pod;
 
-use super::accessor::{Read, Scatter, Write, WriteChunks};
+use super::accessor::{Atomic, Read, Scatter, Write, WriteChunks, WritePadded};
 use super::range::volume;
 use super::window::Window;
 use crate::backend::Memory;
 use crate::error::error;
 use crate::graph::Mode;
 use crate::runtime::SCHEDULER;
-use crate::{Bounds, DeviceCopy, Result, Shape};
+use crate::{AtomicElement, Bounds, DeviceCopy, Result, Shape};
 
 /// Elements in one to three dimensions, usable from any queue and device.
 ///
@@ -33,6 +33,11 @@ impl<T: DeviceCopy> Buffer<T> {
     /// Takes over a vector, without copying it.
     pub fn from_vec(elements: Vec<T>) -> Self {
         Self::from_shape_vec(elements.len(), elements).expect("a vector has its own length")
+    }
+
+    /// A buffer for falx's own kernels, which have to write an element before anything reads it.
+    pub(crate) fn uninitialized(len: usize) -> Result<Self> {
+        Window::new([len], Layout::new::<T>(), None).map(Self::of)
     }
 
     /// Gives each work-item `len` consecutive elements as a `&mut [T]`, contents kept. The buffer
@@ -165,6 +170,20 @@ impl<T: DeviceCopy, const D: usize> Buffer<T, D> {
     /// [`ViewMut`](crate::ViewMut).
     pub fn write(&self) -> Write<T, D> {
         Write::new(self)
+    }
+
+    /// [`write`](Self::write) for a launch that may be larger than the buffer, as one of whole
+    /// work-groups often is. A work-item sees `Option<&mut T>`, which is `None` past the end.
+    pub fn write_padded(&self) -> WritePadded<T, D> {
+        WritePadded::new(self)
+    }
+
+    /// Lets any work-item update any element, through an [`AtomicView`](crate::AtomicView).
+    pub fn atomic(&self) -> Atomic<T, D>
+    where
+        T: AtomicElement,
+    {
+        Atomic::new(self)
     }
 
     /// Lets any work-item get and set any element, through a [`ScatterView`](crate::ScatterView).

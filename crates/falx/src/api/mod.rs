@@ -6,6 +6,8 @@ pub(crate) mod device;
 pub(crate) mod discovery;
 pub(crate) mod event;
 pub(crate) mod host;
+mod launch;
+pub(crate) mod nd_range;
 pub mod options;
 pub(crate) mod queue;
 pub(crate) mod range;

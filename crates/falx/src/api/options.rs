@@ -25,6 +25,8 @@ pub(crate) mod sealed {
     /// The options that the compiler has to know, as a type.
     pub trait Config: 'static {
         const FLOAT_MODE: FloatMode;
+        /// Zero for the device's own.
+        const SUB_GROUP_SIZE: usize;
     }
 
     /// The options that only the runtime has to know.
@@ -90,14 +92,43 @@ run_time_option! {
     [const N: usize] [&Event; N], |events, settings| settings.after.extend(events.into_iter().cloned());
 }
 
+/// No option at all.
+impl Config for Strict {
+    const FLOAT_MODE: FloatMode = FloatMode::Strict;
+    const SUB_GROUP_SIZE: usize = 0;
+}
+
+/// Requires [sub-groups](crate::SubGroup) of `N` work-items in a kernel over an
+/// [`NdRange`](crate::NdRange). Submission refuses a size that the device
+/// [does not have](crate::Limits::sub_group_sizes).
+#[derive(Clone, Copy, Debug)]
+pub struct SubGroupSize<const N: usize>;
+
+impl<C: Config, const N: usize> Config for (C, SubGroupSize<N>) {
+    const FLOAT_MODE: FloatMode = C::FLOAT_MODE;
+    const SUB_GROUP_SIZE: usize = {
+        assert!(N != 0, "a sub-group has at least one work-item");
+        N
+    };
+}
+
+impl<const N: usize> sealed::Apply for SubGroupSize<N> {
+    fn apply(self, _: &mut Settings) {}
+}
+
+impl<C: Config, const N: usize> LaunchOption<C> for SubGroupSize<N> {
+    type Config = (C, Self);
+}
+
 macro_rules! float_mode {
     ($($(#[$doc:meta])* $name:ident = $mode:ident;)+) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug)]
         pub struct $name;
 
-        impl Config for $name {
+        impl<C: Config> Config for (C, $name) {
             const FLOAT_MODE: FloatMode = FloatMode::$mode;
+            const SUB_GROUP_SIZE: usize = C::SUB_GROUP_SIZE;
         }
 
         impl sealed::Apply for $name {
@@ -105,7 +136,7 @@ macro_rules! float_mode {
         }
 
         impl<C: Config> LaunchOption<C> for $name {
-            type Config = Self;
+            type Config = (C, Self);
         }
     )+};
 }

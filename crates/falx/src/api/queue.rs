@@ -84,7 +84,7 @@ impl Queue {
     where
         R: Range,
         A: Accessors<R>,
-        F: for<'a> Fn(R::Item, A::View<'a>) + Copy + Send + Sync + 'static,
+        F: for<'a> Fn(R::Item<'a>, A::View<'a>) + Copy + Send + Sync + 'static,
     {
         Submission::new(self).parallel_for(range, accessors, kernel)
     }

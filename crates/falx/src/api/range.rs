@@ -8,20 +8,53 @@ pub(crate) mod sealed {
     pub trait Sealed {}
 }
 
-/// The size of a launch: `usize`, `[usize; 2]` or `[usize; 3]`.
+/// The size of a launch: `usize`, `[usize; 2]`, `[usize; 3]`, or an [`NdRange`](crate::NdRange) of one.
 pub trait Range: sealed::Sealed + Copy + 'static {
     /// The kernel's first argument, which says which work-item it is running.
-    type Item;
+    type Item<'a>;
 
     #[doc(hidden)]
     const DIMENSIONS: usize;
 
-    /// The size, padded at the front with ones.
     #[doc(hidden)]
-    fn padded(self) -> [usize; 3];
+    const IS_GROUPED: bool = false;
 
     #[doc(hidden)]
-    fn item(position: &Position) -> Self::Item;
+    fn extent(self) -> Extent;
+
+    #[doc(hidden)]
+    fn item<'a>(position: &Position) -> Self::Item<'a>;
+}
+
+/// A work-item's id, or a number of work-items: `usize`, `[usize; 2]` or `[usize; 3]`.
+pub trait Id: Range {
+    /// The axes, with `padding` in front.
+    #[doc(hidden)]
+    fn padded(self, padding: usize) -> [usize; 3];
+
+    /// The last axes.
+    #[doc(hidden)]
+    fn unpadded(axes: [usize; 3]) -> Self;
+}
+
+/// A [`Range`] with its type forgotten. Sizes are padded at the front with ones.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub(crate) range: [usize; 3],
+    pub(crate) group: Option<[usize; 3]>,
+    /// Whether each thread runs several work-items.
+    pub(crate) is_folded: bool,
+}
+
+impl Extent {
+    #[inline]
+    pub(crate) fn of(range: [usize; 3]) -> Self {
+        Self {
+            range,
+            group: None,
+            is_folded: false,
+        }
+    }
 }
 
 /// Takes the place of a [`Range`] for commands that run once: single tasks and host tasks.
@@ -47,17 +80,28 @@ macro_rules! dimensions {
         }
 
         impl Range for $Type {
-            type Item = Self;
+            type Item<'a> = Self;
             const DIMENSIONS: usize = $D;
 
             #[inline]
-            fn padded(self) -> [usize; 3] {
-                padded(self.axes(), 1)
+            fn extent(self) -> Extent {
+                Extent::of(self.padded(1))
             }
 
             #[inline(always)]
-            fn item(position: &Position) -> Self {
-                let $id = position.id;
+            fn item<'a>(position: &Position) -> Self::Item<'a> {
+                Self::unpadded(position.id)
+            }
+        }
+
+        impl Id for $Type {
+            #[inline]
+            fn padded(self, padding: usize) -> [usize; 3] {
+                padded(self.axes(), padding)
+            }
+
+            #[inline(always)]
+            fn unpadded($id: [usize; 3]) -> Self {
                 $item
             }
         }

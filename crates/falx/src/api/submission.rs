@@ -1,21 +1,18 @@
 //! Turns a call on a queue into a checked command.
 
-use std::alloc::Layout;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use falx_image::descriptor;
-
 use super::accessor::Binder;
 use super::event::Event;
+use super::launch::{Commands, Launcher};
 use super::options::sealed::{Config, Settings};
 use super::options::{LaunchOption, Strict};
-use super::range::volume;
-use super::window::Axes;
-use crate::backend::{self, Call, Fill, Kernel, Label, Limits, Op, Transfer};
+use super::range::Extent;
+use crate::backend::{Fill, Label, Op, Transfer};
 use crate::error::error;
 use crate::graph::{Mode, Place};
-use crate::kernel::entry::{Arguments, Instance, Position};
+use crate::kernel::entry::{Instance, Position};
 use crate::runtime::{Command, SCHEDULER, Work};
 use crate::{Accessors, Buffer, DeviceCopy, Queue, Range, Result, SingleTask};
 
@@ -53,11 +50,9 @@ impl<'q, C: Config> Submission<'q, C> {
     where
         R: Range,
         A: Accessors<R>,
-        F: for<'a> Fn(R::Item, A::View<'a>) + Copy + Send + Sync + 'static,
+        F: for<'a> Fn(R::Item<'a>, A::View<'a>) + Copy + Send + Sync + 'static,
     {
-        let descriptor = Instance::<F, R, A, C>::PARALLEL;
-        self.draft
-            .launch(descriptor, range.padded(), accessors, kernel)
+        (self.draft).launch(|launcher| launcher.parallel::<C, R, A, F>(range, accessors, kernel))
     }
 
     /// See [`Queue::single_task`].
@@ -68,7 +63,8 @@ impl<'q, C: Config> Submission<'q, C> {
         F: for<'a> Fn(A::View<'a>) + Copy + Send + Sync + 'static,
     {
         let descriptor = Instance::<F, SingleTask, A, C>::SINGLE;
-        self.draft.launch(descriptor, [1; 3], accessors, kernel)
+        (self.draft)
+            .launch(|launcher| launcher.prepare(descriptor, Extent::of([1; 3]), accessors, kernel))
     }
 
     /// See [`Queue::host_task`].
@@ -80,11 +76,11 @@ impl<'q, C: Config> Submission<'q, C> {
     {
         let label = self.draft.label("host task");
         let mut binder = Binder::new(None, &[]);
-        let raw = accessors
+        let mut raw = accessors
             .bind(&mut binder)
             .map_err(|error| refused(&label, error))?;
         // SAFETY: the scheduler runs this once, while the command has the elements on the host.
-        let task = move || task(unsafe { A::view(&raw, &Position::ONLY) });
+        let task = move || task(unsafe { A::view(&mut raw, &Position::ONLY) });
         self.draft
             .submit(label, Work::Task(Box::new(task)), Place::HOST, binder)
     }
@@ -148,65 +144,22 @@ impl Draft<'_> {
         }
     }
 
+    /// Submits the commands that `prepare` makes for a kernel, or none of them.
     #[track_caller]
-    fn launch<R, A: Accessors<R>, F: Copy>(
-        self,
-        descriptor: &'static descriptor::Kernel,
-        range: [usize; 3],
-        accessors: A,
-        closure: F,
-    ) -> Result<Event> {
-        let mut accessors = Some(accessors);
-        self.launch_erased(descriptor, range, &mut |binder| {
-            let raw = accessors
-                .take()
-                .expect("accessors are bound once")
-                .bind(binder)?;
-            let arguments = Arguments { closure, raw };
-            let layout = Layout::new::<Arguments<F, A::Raw>>();
-            // SAFETY: that is the value's layout.
-            Ok(unsafe { backend::Arguments::copy((&raw const arguments).cast(), layout) })
+    fn launch(self, prepare: impl FnOnce(Launcher) -> Result<Commands>) -> Result<Event> {
+        let (label, queue) = (&self.label("kernel"), self.queue);
+        let sizes = self.settings.sizes;
+        let (first, sequels) = prepare(Launcher {
+            queue,
+            label,
+            sizes,
         })
-    }
-
-    #[track_caller]
-    fn launch_erased(
-        self,
-        descriptor: &'static descriptor::Kernel,
-        range: [usize; 3],
-        bind: &mut dyn FnMut(&mut Binder) -> Result<backend::Arguments>,
-    ) -> Result<Event> {
-        let label = self.label("kernel");
-        let backend = &self.queue.shared.backend;
-        let axes = &range[3 - descriptor.dimensions..];
-        let mut binder = Binder::new(Some(backend), axes);
-        let mut prepare = || {
-            let items = volume(axes).ok_or_else(|| {
-                error!(
-                    LimitExceeded,
-                    "the number of work-items in {} overflows",
-                    Axes(axes)
-                )
-            })?;
-            check_arguments(descriptor)?;
-            let (kernel, sizes) = (Kernel::of(descriptor)?, self.settings.sizes);
-            let code = backend.prepare(kernel, &sizes)?;
-            let arguments = bind(&mut binder)?;
-            if items == 0 {
-                return Ok(Work::Nothing);
-            }
-            let call = Call {
-                label: label.clone(),
-                kernel,
-                code,
-                range,
-                arguments,
-                sizes,
-            };
-            Ok(Work::Op(Arc::clone(backend), Op::Kernel(call)))
-        };
-        let work = prepare().map_err(|error| refused(&label, error))?;
-        self.submit(label, work, backend.place(), binder)
+        .map_err(|error| refused(label, error))?;
+        let mut event = self.submit_command(first)?;
+        for command in sequels {
+            event = queue.with(event).draft.submit_command(command)?;
+        }
+        Ok(event)
     }
 
     /// Submits the operation that `bind` makes, other than a kernel.
@@ -260,17 +213,4 @@ impl Draft<'_> {
     pub fn queue(&self) -> &Queue {
         self.queue
     }
-}
-
-fn check_arguments(descriptor: &descriptor::Kernel) -> Result<()> {
-    // Alignment beyond that of the launch context wastes the bytes between the two.
-    let size = descriptor.arguments_size + descriptor.arguments_align.saturating_sub(256);
-    if size <= Limits::ARGUMENT_SIZE {
-        return Ok(());
-    }
-    Err(error!(
-        LimitExceeded,
-        "its captures and accessors take {size} bytes, and the limit is {}; put the data in a buffer",
-        Limits::ARGUMENT_SIZE
-    ))
 }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use std::{fs, iter, thread};
 
 use falx_image::catalog::HostImage;
+use falx_image::group::MAX_ITEMS;
 use parking_lot::RwLock;
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
 
@@ -44,7 +45,12 @@ pub(crate) fn find() -> Found {
             name: system_fact("/proc/cpuinfo", "model name").unwrap_or_else(|| "CPU".into()),
             kind: DeviceKind::Cpu,
             memory: memory.map_or(isize::MAX as usize, |kib| kib << 10),
-            limits: Limits::new(*CORES),
+            limits: Limits {
+                group_shape: [MAX_ITEMS; 3],
+                local_memory: 1 << 20,
+                sub_group_sizes: &[1, 2, 4, 8, 16, 32, 64],
+                ..Limits::new(*CORES)
+            },
             aspects: Aspect::ALL.into(),
         },
         open: Box::new(|| Ok(Arc::new(Cpu { images: images() }))),
@@ -102,7 +108,7 @@ impl Backend for Cpu {
         // SAFETY: the caller vouches for the operation's memory.
         unsafe {
             match op {
-                Op::Kernel(call) => return Run::launch(call, STACK, |run| spread(call, run)),
+                Op::Kernel(call) => return Run::launch(call, STACK, None, |run| spread(call, run)),
                 Op::Copy(transfer) => host::copy(transfer),
                 Op::Fill(fill) => host::fill(fill),
                 Op::Prefetch { .. } => {}
@@ -143,7 +149,7 @@ impl Remaining {
 /// # Safety
 /// As [`Backend::run`].
 unsafe fn spread(call: &Call, run: &Run) {
-    let items = call.items();
+    let items = call.units();
     if items == 1 {
         // SAFETY: this is the only work-item.
         return unsafe { run.work(iter::once(0..1)) };
@@ -186,7 +192,7 @@ unsafe fn share(run: &Run, remaining: Remaining) -> Duration {
     // Helpers work under the read lock. One that starts late, because it was busy with another
     // kernel, finds the address gone, so nobody has to wait for it.
     let address = RwLock::new(Some(&raw const *run as usize));
-    let helpers = (*CORES).min(remaining.items) - 1;
+    let helpers = (*CORES).min(remaining.items).min(run.most_threads()) - 1;
     let shared = Arc::new((address, remaining, AtomicUsize::new(0)));
     let work = move || {
         let (address, remaining, nanoseconds) = &*shared;

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use falx_image::group::MAX_ITEMS;
+
 use super::Backend;
 use crate::Result;
 
@@ -54,6 +56,16 @@ pub struct Limits {
     pub compute_units: usize,
     /// The bytes that a kernel's captures and accessors may take together.
     pub argument_size: usize,
+    /// The most work-items in a group.
+    pub group_size: usize,
+    /// The most along each axis of a group. A range of fewer dimensions has the last axes.
+    pub group_shape: [usize; 3],
+    /// The bytes that a kernel's [`Local`](crate::Local)s may take together, with each one's start
+    /// rounded up to 16.
+    pub local_memory: usize,
+    /// The [sub-group](crate::SubGroup) sizes that a kernel may require. One that does not gets
+    /// the first.
+    pub sub_group_sizes: &'static [usize],
 }
 
 impl Limits {
@@ -61,10 +73,21 @@ impl Limits {
     /// kernel tested on one device fits the others.
     pub(crate) const ARGUMENT_SIZE: usize = 4096 - 256;
 
+    /// The most local memory that group algorithms take on top of a kernel's own, with sub-groups of
+    /// this size.
+    pub(crate) const fn reserved_local(sub_group_size: usize) -> usize {
+        MAX_ITEMS / sub_group_size * crate::kernel::work_group::MAX_VALUE_SIZE
+    }
+
+    /// What every GPU has, or nearly: these are `sim`'s.
     pub(crate) fn new(compute_units: usize) -> Self {
         Self {
             compute_units,
             argument_size: Self::ARGUMENT_SIZE,
+            group_size: MAX_ITEMS,
+            group_shape: [64, MAX_ITEMS, MAX_ITEMS],
+            local_memory: 48 << 10,
+            sub_group_sizes: &[32, 1, 2, 4, 8, 16, 64],
         }
     }
 }

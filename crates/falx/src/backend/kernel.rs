@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 
 use falx_image::catalog::{self, Catalog, HostImage, Images, Needs};
+use falx_image::group::Group;
 use falx_image::launch::Entry;
 use falx_image::{descriptor, sections};
 use parking_lot::RwLock;
@@ -91,6 +92,32 @@ pub(crate) struct Sizes {
     pub stack: Option<usize>,
     pub heap: usize,
     pub output: usize,
+    /// For a kernel over an nd-range.
+    pub groups: Option<Groups>,
+}
+
+/// The work-groups of a launch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Groups {
+    pub size: [usize; 3],
+    pub sub_group_size: usize,
+    /// Final only in a [`Call`](super::Call).
+    pub local_bytes: usize,
+}
+
+impl Groups {
+    pub fn items(&self) -> usize {
+        self.size.iter().product()
+    }
+
+    pub fn context(&self) -> Group {
+        Group {
+            size: self.size,
+            local_bytes: self.local_bytes,
+            sub_group_size: self.sub_group_size,
+            ..Group::NONE
+        }
+    }
 }
 
 impl Default for Sizes {
@@ -99,6 +126,7 @@ impl Default for Sizes {
             stack: None,
             heap: 64 << 20,
             output: 1 << 20,
+            groups: None,
         }
     }
 }

@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use info::{Aspect, DeviceKind, Limits};
 pub(crate) use info::{Found, Info};
-pub(crate) use kernel::{Arguments, Code, Kernel, Sizes};
+pub(crate) use kernel::{Arguments, Code, Groups, Kernel, Sizes};
 pub(crate) use memory::{Memory, MemoryKind};
 pub(crate) use op::{Block, Call, Fill, Label, Op, Transfer};
 pub(crate) use streams::{Prior, Span, Streams, Ticket};

@@ -6,6 +6,7 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::{Arguments, Code, Kernel, Sizes};
+use crate::kernel::fold::unravel;
 
 pub(crate) enum Op {
     Kernel(Call),
@@ -66,7 +67,10 @@ pub(crate) struct Call {
     pub label: Label,
     pub kernel: &'static Kernel,
     pub code: Code,
+    /// The threads to run.
     pub range: [usize; 3],
+    /// The work-items, if a thread runs several. Only reports need to know.
+    pub folded: Option<[usize; 3]>,
     pub arguments: Arguments,
     pub sizes: Sizes,
 }
@@ -76,14 +80,19 @@ impl Call {
         self.range.iter().product()
     }
 
+    /// How many parts the launch can be shared in: work-groups, or else work-items.
+    pub fn units(&self) -> usize {
+        self.items() / self.sizes.groups.map_or(1, |groups| groups.items())
+    }
+
+    /// The row-major index of the work-item with this global id.
+    pub fn index(&self, [plane, row, column]: [usize; 3]) -> u64 {
+        ((plane * self.range[1] + row) * self.range[2] + column) as u64
+    }
+
     /// The global id of the work-item with this row-major index.
     pub fn id(&self, index: usize) -> [usize; 3] {
-        let [_, rows, columns] = self.range;
-        if index < columns {
-            return [0, 0, index];
-        }
-        let row = index / columns;
-        [row / rows, row % rows, index % columns]
+        unravel(self.range, index, 3)
     }
 }
 

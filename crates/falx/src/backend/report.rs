@@ -7,6 +7,7 @@ use falx_image::failure::{Cause, Report};
 use falx_image::output::Printed;
 
 use super::Call;
+use crate::kernel::fold::unravel;
 use crate::{Error, ErrorKind};
 
 impl Call {
@@ -40,15 +41,28 @@ impl Call {
                 format!("called through the id {detail:#x}, which names no class or function"),
             ),
         };
-        let id = self.id(report.item as usize);
-        let id = &id[3 - self.kernel.descriptor.dimensions..];
-        let label = &self.label;
-        match id {
-            [] => Error::new(kind, format!("the {label} {what}")),
-            [index] => Error::new(kind, format!("work-item {index} of the {label} {what}")),
-            _ => Error::new(kind, format!("work-item {id:?} of the {label} {what}")),
+        let id = unravel(self.folded.unwrap_or(self.range), report.item as usize, 3);
+        self.failure(id, kind, &what)
+    }
+
+    /// The error for the work-item with this global id, which did `what`.
+    pub fn failure(&self, id: [usize; 3], kind: ErrorKind, what: &str) -> Error {
+        let (label, dimensions) = (&self.label, self.kernel.descriptor.dimensions);
+        match dimensions {
+            0 => Error::new(kind, format!("the {label} {what}")),
+            _ => Error::new(
+                kind,
+                format!("{} of the {label} {what}", self.name_item(id)),
+            ),
         }
-        .in_work_item(id)
+        .in_work_item(&id[3 - dimensions..])
+    }
+
+    pub fn name_item(&self, id: [usize; 3]) -> String {
+        match &id[3 - self.kernel.descriptor.dimensions..] {
+            [index] => format!("work-item {index}"),
+            id => format!("work-item {id:?}"),
+        }
     }
 
     /// Prints the contents of the launch's print buffer.

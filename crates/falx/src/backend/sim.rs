@@ -118,10 +118,11 @@ impl Backend for Sim {
         unsafe {
             match op {
                 Op::Kernel(call) => {
-                    let runs = shuffled(call.items(), seed());
-                    Run::launch(call, Sizes::DEVICE_STACK, |run| run.work(runs)).map_err(
-                        |error| error.reword(|m| format!("{m} ({})", seed_note(seed()))),
-                    )?;
+                    let runs = shuffled(call.units(), seed());
+                    Run::launch(call, Sizes::DEVICE_STACK, Some(seed()), |run| {
+                        run.work(runs)
+                    })
+                    .map_err(|error| error.reword(|m| format!("{m} ({})", seed_note(seed()))))?;
                 }
                 Op::Copy(transfer) => host::copy(transfer),
                 Op::Fill(fill) => host::fill(fill),

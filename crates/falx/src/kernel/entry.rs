@@ -2,9 +2,12 @@
 
 use std::marker::PhantomData;
 
+use falx_device::intrinsics::enter_item;
 use falx_image::descriptor::Kernel;
+use falx_image::group::Member;
 use falx_image::launch::{Launch, Work};
 
+use super::fold::Fold;
 use super::raw::shared;
 use crate::api::options::sealed::Config;
 use crate::{Accessors, Range, SingleTask};
@@ -23,13 +26,34 @@ pub struct Position {
     pub(crate) id: [usize; 3],
     /// Row-major.
     pub(crate) index: usize,
+    /// The size of the launch.
+    pub(crate) range: [usize; 3],
+    pub(crate) member: Member,
 }
 
 impl Position {
     pub(crate) const ONLY: Self = Self {
         id: [0; 3],
         index: 0,
+        range: [1; 3],
+        member: Member::NONE,
     };
+
+    /// The index of its own element in a buffer of `D` dimensions.
+    #[inline(always)]
+    pub(crate) fn element<const D: usize>(&self) -> [usize; D] {
+        let (mut index, mut axis) = ([self.index; D], 0);
+        while D > 1 && axis < D {
+            index[axis] = self.id[axis.wrapping_add(const { 3 - D })];
+            axis = axis.wrapping_add(1);
+        }
+        index
+    }
+}
+
+/// Whether each thread of such a launch runs several work-items, as its [`Fold`] says.
+pub(crate) const fn is_folded<R: Range, A: Accessors<R>>() -> bool {
+    A::REDUCES && !R::IS_GROUPED
 }
 
 /// Stands for the closure `F`, with the range `R`, the accessors `A` and the options `C`.
@@ -37,16 +61,25 @@ pub(crate) struct Instance<F, R, A, C>(PhantomData<(F, R, A, C)>);
 
 impl<F, R, A, C> Instance<F, R, A, C>
 where
-    F: for<'a> Fn(R::Item, A::View<'a>) + Copy + 'static,
+    F: for<'a> Fn(R::Item<'a>, A::View<'a>) + Copy + 'static,
     R: Range,
     A: Accessors<R>,
     C: Config,
 {
-    pub const PARALLEL: &'static Kernel = &Kernel::new::<Self, F, Arguments<F, A::Raw>>(
-        parallel::<F, R, A>,
-        R::DIMENSIONS,
-        C::FLOAT_MODE,
-    );
+    pub const PARALLEL: &'static Kernel = &if is_folded::<R, A>() {
+        Kernel::new::<Self, F, Arguments<F, (A::Raw, Fold)>>(
+            folded::<F, R, A>,
+            R::DIMENSIONS,
+            C::FLOAT_MODE,
+        )
+    } else {
+        Kernel::new::<Self, F, Arguments<F, A::Raw>>(
+            parallel::<F, R, A>,
+            R::DIMENSIONS,
+            C::FLOAT_MODE,
+        )
+        .grouped(R::IS_GROUPED, C::SUB_GROUP_SIZE)
+    };
 }
 
 impl<F, A, C> Instance<F, SingleTask, A, C>
@@ -66,14 +99,14 @@ unsafe extern "C-unwind" fn parallel<F, R, A>(
     launch: &Launch,
     work: &mut Work,
 ) where
-    F: for<'a> Fn(R::Item, A::View<'a>) + Copy,
+    F: for<'a> Fn(R::Item<'a>, A::View<'a>) + Copy,
     R: Range,
     A: Accessors<R>,
 {
     // SAFETY: the runtime passes what the launch gave it. With a copy, the optimizer knows that
     // the kernel's stores leave the captures alone.
     let Arguments { closure, raw } = *unsafe { shared(arguments.cast::<Arguments<F, A::Raw>>()) };
-    let raw = A::declare(raw);
+    let mut raw = A::declare(raw);
     let [plane, row, mut column] = work.id;
     let first = match R::DIMENSIONS {
         1 => 0,
@@ -87,10 +120,53 @@ unsafe extern "C-unwind" fn parallel<F, R, A>(
         let position = Position {
             id: [plane, row, column],
             index: first.wrapping_add(column),
+            range: launch.range,
+            member: work.member,
         };
         // SAFETY: each work-item runs once, so its views are its own.
-        closure(R::item(&position), unsafe { A::view(&raw, &position) });
+        closure(R::item(&position), unsafe { A::view(&mut raw, &position) });
+        // SAFETY: here each work-item is a thread.
+        unsafe { A::finish(&raw, position.index) };
         column = column.wrapping_add(1);
+        left = left.wrapping_sub(1);
+    }
+}
+
+/// Runs threads, of which the launch's range has one row.
+///
+/// # Safety
+/// As [`parallel`].
+unsafe extern "C-unwind" fn folded<F, R, A>(arguments: *const u8, _: &Launch, work: &mut Work)
+where
+    F: for<'a> Fn(R::Item<'a>, A::View<'a>) + Copy,
+    R: Range,
+    A: Accessors<R>,
+{
+    // SAFETY: the runtime passes what the launch gave it.
+    let Arguments {
+        closure,
+        raw: (raw, fold),
+    } = *unsafe { shared(arguments.cast::<Arguments<F, (A::Raw, Fold)>>()) };
+    let start = A::declare(raw);
+    let (mut thread, mut left) = (work.id[2], work.count);
+    while left != 0 {
+        let mut raw = start;
+        fold.each(thread, R::DIMENSIONS, |id, index| {
+            // Either of these tells a failure's report which work-item it was.
+            work.id[2] = index;
+            enter_item(index as u64);
+            let position = Position {
+                id,
+                index,
+                range: fold.range,
+                member: Member::NONE,
+            };
+            // SAFETY: each work-item runs once, so its views are its own.
+            closure(R::item(&position), unsafe { A::view(&mut raw, &position) });
+        });
+        // SAFETY: the thread has run its last work-item.
+        unsafe { A::finish(&raw, thread) };
+        thread = thread.wrapping_add(1);
         left = left.wrapping_sub(1);
     }
 }
@@ -105,5 +181,5 @@ where
     // SAFETY: the runtime passes what the launch gave it.
     let Arguments { closure, raw } = *unsafe { shared(arguments.cast::<Arguments<F, A::Raw>>()) };
     // SAFETY: there is one work-item.
-    closure(unsafe { A::view(&A::declare(raw), &Position::ONLY) });
+    closure(unsafe { A::view(&mut A::declare(raw), &Position::ONLY) });
 }

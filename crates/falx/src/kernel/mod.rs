@@ -4,10 +4,17 @@
 //! checks beyond those that a program asks for, in any profile: hence the wrapping arithmetic, and
 //! `transmute` where dereferencing a pointer would be checked.
 
+pub(crate) mod atomic;
 pub(crate) mod entry;
+pub(crate) mod fold;
+pub(crate) mod item;
+pub(crate) mod local;
 pub mod object;
 pub(crate) mod raw;
+pub(crate) mod reducer;
 pub(crate) mod scatter;
 pub(crate) mod shaped;
 pub(crate) mod slices;
+pub(crate) mod sub_group;
 pub(crate) mod usm;
+pub(crate) mod work_group;

@@ -40,6 +40,36 @@ macro_rules! each_word {
     }};
 }
 
+/// Reads an element that other work-items may be writing.
+///
+/// # Safety
+/// It is live, and used only through this and [`store`].
+#[inline(always)]
+pub(super) unsafe fn load<T: Pod>(element: *mut T) -> T {
+    let mut value = MaybeUninit::<T>::uninit();
+    // SAFETY: the words lie within the element and the value, and any bytes are a `T`.
+    unsafe {
+        each_word!(|word: Word as Atomic| {
+            let bits = shared(element.cast::<Atomic>().wrapping_add(word)).load(Relaxed);
+            exclusive(value.as_mut_ptr().cast::<MaybeUninit<Word>>().wrapping_add(word)).write(bits)
+        });
+        value.assume_init()
+    }
+}
+
+/// # Safety
+/// As for [`load`].
+#[inline(always)]
+pub(super) unsafe fn store<T: Pod>(element: *mut T, value: T) {
+    // SAFETY: the words lie within the element and the value, which has no padding.
+    unsafe {
+        each_word!(|word: Word as Atomic| {
+            let bits = *shared((&raw const value).cast::<Word>().wrapping_add(word));
+            shared(element.cast::<Atomic>().wrapping_add(word)).store(bits, Relaxed)
+        });
+    }
+}
+
 impl<T: Pod, const D: usize> ScatterView<'_, T, D> {
     /// # Safety
     /// For the view's lifetime the elements are live, and used only through such views.
@@ -64,16 +94,8 @@ impl<T: Pod, const D: usize> ScatterView<'_, T, D> {
     #[inline(always)]
     #[track_caller]
     pub fn get(&self, index: impl Shape<D>) -> T {
-        let element = self.raw.checked_element::<T>(index.axes());
-        let mut value = MaybeUninit::<T>::uninit();
-        // SAFETY: the words lie within the element and the value, and any bytes are a `T`.
-        unsafe {
-            each_word!(|word: Word as Atomic| {
-                let bits = shared(element.cast::<Atomic>().wrapping_add(word)).load(Relaxed);
-                exclusive(value.as_mut_ptr().cast::<MaybeUninit<Word>>().wrapping_add(word)).write(bits)
-            });
-            value.assume_init()
-        }
+        // SAFETY: the element is one of the view's.
+        unsafe { load(self.raw.checked_element(index.axes())) }
     }
 
     /// Writes an element.
@@ -83,14 +105,8 @@ impl<T: Pod, const D: usize> ScatterView<'_, T, D> {
     #[inline(always)]
     #[track_caller]
     pub fn set(&self, index: impl Shape<D>, value: T) {
-        let element = self.raw.checked_element::<T>(index.axes());
-        // SAFETY: the words lie within the element and the value, which has no padding.
-        unsafe {
-            each_word!(|word: Word as Atomic| {
-                let bits = *shared((&raw const value).cast::<Word>().wrapping_add(word));
-                shared(element.cast::<Atomic>().wrapping_add(word)).store(bits, Relaxed)
-            });
-        }
+        // SAFETY: the element is one of the view's.
+        unsafe { store(self.raw.checked_element(index.axes()), value) }
     }
 }
 

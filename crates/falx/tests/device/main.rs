@@ -4,12 +4,16 @@
 mod oracle;
 mod support;
 
+mod atomics;
+mod barriers;
 mod buffers;
+mod collectives;
 mod constants;
 mod devices;
 mod failures;
 mod float_modes;
 mod floats;
+mod groups;
 mod heap;
 mod host;
 mod host_only;
@@ -25,5 +29,6 @@ mod panics;
 mod printing;
 mod process;
 mod recursion;
+mod reductions;
 mod replay;
 mod usm;

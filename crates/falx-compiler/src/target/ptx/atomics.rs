@@ -13,7 +13,9 @@ pub fn legalize(module: &Module<'_>) -> Result<()> {
         .filter(|it| it.is_atomic())
     {
         // The host never races with a kernel, and ordering for it too is slow.
-        atomic.set_scope(context, "device");
+        if atomic.has_system_scope() {
+            atomic.set_scope(context, "device");
+        }
         // An address whose space is known has a type of its own.
         if atomic
             .address()

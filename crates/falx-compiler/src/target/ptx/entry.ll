@@ -75,3 +75,13 @@ define ptr @"falx_device::memory::atomic"(ptr %start, i64 %element_size) alwaysi
   %marked = call ptr @buffer(ptr %start, i64 %element_size)
   ret ptr %marked
 }
+
+define float @"falx_device::atomic::add_f32"(ptr %bits, float %value) alwaysinline nounwind {
+  %old = atomicrmw fadd ptr %bits, float %value monotonic
+  ret float %old
+}
+
+define double @"falx_device::atomic::add_f64"(ptr %bits, double %value) alwaysinline nounwind {
+  %old = atomicrmw fadd ptr %bits, double %value monotonic
+  ret double %old
+}

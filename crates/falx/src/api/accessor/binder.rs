@@ -4,13 +4,16 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::Result;
+use crate::api::launch::Launcher;
+use crate::api::options::Strict;
 use crate::api::window::Window;
 use crate::backend::{Backend, Block};
 use crate::error::error;
 use crate::graph::{Area, Mode};
+use crate::kernel::fold::Fold;
 use crate::kernel::raw::Raw;
-use crate::runtime::{Storage, Use};
+use crate::runtime::{Command, Storage, Use};
+use crate::{Accessors, Range, Result};
 
 /// Which other accessors of the same command may cover the same bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +29,13 @@ pub struct Binder<'a> {
     backend: Option<&'a Arc<dyn Backend>>,
     /// The launch's size, which is empty for a command that runs once.
     pub(crate) range: &'a [usize],
+    /// For a kernel.
+    pub(crate) launcher: Option<Launcher<'a>>,
+    pub(crate) fold: Option<Fold>,
+    /// How much of each group's local memory has been handed out.
+    pub(crate) local_end: usize,
+    /// The commands that have to follow this one.
+    pub(crate) sequels: Vec<Command>,
     uses: SmallVec<[Use; 1]>,
     sharing: SmallVec<[Sharing; 16]>,
     /// The indices of the uses that write. Only those can conflict, so many readers cost little.
@@ -37,6 +47,10 @@ impl<'a> Binder<'a> {
         Self {
             backend,
             range,
+            launcher: None,
+            fold: None,
+            local_end: 0,
+            sequels: Vec::new(),
             uses: SmallVec::new(),
             sharing: SmallVec::new(),
             writers: SmallVec::new(),
@@ -69,6 +83,39 @@ impl<'a> Binder<'a> {
         };
         self.add(Arc::clone(&window.storage), window.area, mode, sharing)?;
         window.storage.locate(self.backend, &window.area)
+    }
+
+    /// Reserves local memory, and returns its offset. The launch checks the total.
+    pub(crate) fn local(&mut self, bytes: usize, align: usize) -> usize {
+        let start = self
+            .local_end
+            .checked_next_multiple_of(align)
+            .unwrap_or(usize::MAX);
+        self.local_end = start.saturating_add(bytes);
+        start
+    }
+
+    /// How many threads run the work-items.
+    pub(crate) fn threads(&self) -> usize {
+        (self.fold).map_or_else(|| self.range.iter().product(), |fold| fold.threads)
+    }
+
+    pub(crate) fn is_like_gpu(&self) -> bool {
+        self.launcher.is_some_and(|launcher| launcher.is_like_gpu())
+    }
+
+    /// Prepares a kernel to follow the one that is being bound.
+    pub(crate) fn then<R, A, F>(&mut self, range: R, accessors: A, kernel: F) -> Result<()>
+    where
+        R: Range,
+        A: Accessors<R>,
+        F: for<'v> Fn(R::Item<'v>, A::View<'v>) + Copy + Send + Sync + 'static,
+    {
+        let launcher = self.launcher.expect("only a kernel has a sequel");
+        let (command, sequels) = launcher.parallel::<Strict, R, A, F>(range, accessors, kernel)?;
+        self.sequels.push(command);
+        self.sequels.extend(sequels);
+        Ok(())
     }
 
     fn add(

@@ -13,6 +13,7 @@ use crate::error::error;
 use crate::graph::Mode;
 use crate::kernel::entry::Position;
 use crate::kernel::raw::{Raw, exclusive, slice};
+use crate::{AtomicElement, AtomicView};
 use crate::{Bounds, Buffer, DeviceCopy, Range, Result, ScatterView, SingleTask, View, ViewMut};
 
 /// What every accessor holds. A bad range is kept as an error until submission.
@@ -74,6 +75,14 @@ accessor! {
     /// Made by [`Buffer::scatter`].
     Scatter, Write
 }
+accessor! {
+    /// Made by [`Buffer::write_padded`].
+    WritePadded, Write
+}
+accessor! {
+    /// Made by [`Buffer::atomic`].
+    Atomic, Write
+}
 
 macro_rules! discarding {
     ($($name:ident),+) => {$(
@@ -88,7 +97,7 @@ macro_rules! discarding {
     )+};
 }
 
-discarding!(Write, WriteChunks, Scatter);
+discarding!(Write, WriteChunks, WritePadded, Scatter, Atomic);
 
 impl<T> WriteChunks<T> {
     pub(crate) fn with_chunk_len(self, chunk_len: usize) -> Self {
@@ -119,6 +128,30 @@ impl<const D: usize> Access<D> {
              Make the two match, with `range` on the accessor if need be, or use `scatter`"
         ))
     }
+
+    /// Binds an access that has a work-item for each element, and perhaps more.
+    fn bind_padded(self, binder: &mut Binder) -> Result<Raw<D>> {
+        let (window, range) = (self.window?, binder.range);
+        let fits = match D {
+            1 => window.len() <= range.iter().product(),
+            _ => {
+                range.len() == D
+                    && window
+                        .shape
+                        .iter()
+                        .zip(range)
+                        .all(|(len, items)| len <= items)
+            }
+        };
+        if fits {
+            return binder.window(window, self.mode, Sharing::Nobody);
+        }
+        Err(error!(
+            InvalidRange,
+            "its {} work-items do not cover {window}; `NdRange::covering` makes a range that does",
+            Axes(range)
+        ))
+    }
 }
 
 /// The parts of [`Accessors`] that are the same for every accessor of one buffer.
@@ -144,7 +177,7 @@ impl<R, T: DeviceCopy> Accessors<R> for Read<T> {
         .bind(binder, Sharing::Readers));
 
     #[inline(always)]
-    unsafe fn view<'a>(raw: &Raw<1>, _: &Position) -> &'a [T] {
+    unsafe fn view<'a>(raw: &mut Raw<1>, _: &Position) -> &'a [T] {
         // SAFETY: nothing writes the elements while the command runs.
         unsafe { slice(raw.start.cast(), raw.shape[0]) }
     }
@@ -156,14 +189,27 @@ impl<R: Range, T: DeviceCopy, const D: usize> Accessors<R> for Write<T, D> {
         .bind_per_item(binder, 1));
 
     #[inline(always)]
-    unsafe fn view<'a>(raw: &Raw<D>, position: &Position) -> &'a mut T {
-        let (mut index, mut axis) = ([position.index; D], 0);
-        while D > 1 && axis < D {
-            index[axis] = position.id[axis.wrapping_add(const { 3 - D })];
+    unsafe fn view<'a>(raw: &mut Raw<D>, position: &Position) -> &'a mut T {
+        // SAFETY: the elements match the launch, so this one is in range and this work-item's own.
+        unsafe { exclusive(raw.element(position.element())) }
+    }
+}
+
+impl<R: Range, T: DeviceCopy, const D: usize> Accessors<R> for WritePadded<T, D> {
+    type View<'a> = Option<&'a mut T>;
+    plumbing!(D, exclusive, |access, binder| access.bind_padded(binder));
+
+    #[inline(always)]
+    unsafe fn view<'a>(raw: &mut Raw<D>, position: &Position) -> Option<&'a mut T> {
+        let (index, mut axis) = (position.element(), 0);
+        while axis < D {
+            if index[axis] >= raw.shape[axis] {
+                return None;
+            }
             axis = axis.wrapping_add(1);
         }
-        // SAFETY: the elements match the launch, so this one is in range and this work-item's own.
-        unsafe { exclusive(raw.element(index)) }
+        // SAFETY: the element is in range, and at this work-item's id.
+        Some(unsafe { exclusive(raw.element(index)) })
     }
 }
 
@@ -173,7 +219,7 @@ impl<T: DeviceCopy> Accessors<SingleTask> for Write<T> {
         .bind(binder, Sharing::Nobody));
 
     #[inline(always)]
-    unsafe fn view<'a>(raw: &Raw<1>, _: &Position) -> &'a mut [T] {
+    unsafe fn view<'a>(raw: &mut Raw<1>, _: &Position) -> &'a mut [T] {
         // SAFETY: nothing else uses the elements while the command runs.
         unsafe { exclusive(slice_from_raw_parts_mut(raw.start.cast(), raw.shape[0])) }
     }
@@ -186,7 +232,7 @@ macro_rules! shaped {
             plumbing!($D, read_only, |access, binder| access.bind(binder, Sharing::Readers));
 
             #[inline(always)]
-            unsafe fn view<'a>(raw: &Raw<$D>, _: &Position) -> Self::View<'a> {
+            unsafe fn view<'a>(raw: &mut Raw<$D>, _: &Position) -> Self::View<'a> {
                 // SAFETY: nothing writes the elements while the command runs.
                 unsafe { View::new(*raw) }
             }
@@ -197,7 +243,7 @@ macro_rules! shaped {
             plumbing!($D, exclusive, |access, binder| access.bind(binder, Sharing::Nobody));
 
             #[inline(always)]
-            unsafe fn view<'a>(raw: &Raw<$D>, _: &Position) -> Self::View<'a> {
+            unsafe fn view<'a>(raw: &mut Raw<$D>, _: &Position) -> Self::View<'a> {
                 // SAFETY: nothing else uses the elements while the command runs.
                 unsafe { ViewMut::new(*raw) }
             }
@@ -224,7 +270,7 @@ impl<R: Range, T: DeviceCopy> Accessors<R> for WriteChunks<T> {
     }
 
     #[inline(always)]
-    unsafe fn view<'a>(raw: &Raw<1>, position: &Position) -> &'a mut [T] {
+    unsafe fn view<'a>(raw: &mut Raw<1>, position: &Position) -> &'a mut [T] {
         let [len] = raw.shape;
         let first = raw.element([position.index.wrapping_mul(len)]);
         // SAFETY: there is one chunk for each work-item, so this one is in range and its own.
@@ -238,8 +284,20 @@ impl<R, T: DeviceCopy + Pod, const D: usize> Accessors<R> for Scatter<T, D> {
         .bind(binder, Sharing::Scatterers));
 
     #[inline(always)]
-    unsafe fn view<'a>(raw: &Raw<D>, _: &Position) -> Self::View<'a> {
+    unsafe fn view<'a>(raw: &mut Raw<D>, _: &Position) -> Self::View<'a> {
         // SAFETY: only scatter views use the elements while the command runs.
         unsafe { ScatterView::new(*raw) }
+    }
+}
+
+impl<R, T: AtomicElement, const D: usize> Accessors<R> for Atomic<T, D> {
+    type View<'a> = AtomicView<'a, T, D>;
+    plumbing!(D, atomic, |access, binder| access
+        .bind(binder, Sharing::Nobody));
+
+    #[inline(always)]
+    unsafe fn view<'a>(raw: &mut Raw<D>, _: &Position) -> Self::View<'a> {
+        // SAFETY: only atomic views use the elements while the command runs.
+        unsafe { AtomicView::new(*raw, false) }
     }
 }

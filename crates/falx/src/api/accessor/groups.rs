@@ -16,6 +16,7 @@ macro_rules! tuple {
         impl<R, $($A: Accessors<R>),*> Accessors<R> for ($($A,)*) {
             type View<'a> = ($($A::View<'a>,)*);
             type Raw = ($($A::Raw,)*);
+            const REDUCES: bool = false $(|| $A::REDUCES)*;
 
             fn bind(self, binder: &mut Binder) -> Result<Self::Raw> {
                 Ok(($(self.$index.bind(binder)?,)*))
@@ -27,9 +28,15 @@ macro_rules! tuple {
             }
 
             #[inline(always)]
-            unsafe fn view<'a>(raw: &Self::Raw, position: &Position) -> Self::View<'a> {
+            unsafe fn view<'a>(raw: &mut Self::Raw, position: &Position) -> Self::View<'a> {
                 // SAFETY: what the caller promises of the tuple holds for each part.
-                unsafe { ($($A::view(&raw.$index, position),)*) }
+                unsafe { ($($A::view(&mut raw.$index, position),)*) }
+            }
+
+            #[inline(always)]
+            unsafe fn finish(raw: &Self::Raw, thread: usize) {
+                // SAFETY: as above.
+                unsafe { $($A::finish(&raw.$index, thread);)* }
             }
         }
     };
@@ -67,6 +74,7 @@ impl<A, const N: usize> sealed::Sealed for [A; N] {}
 impl<R, A: Accessors<R>, const N: usize> Accessors<R> for [A; N] {
     type View<'a> = [A::View<'a>; N];
     type Raw = [A::Raw; N];
+    const REDUCES: bool = A::REDUCES;
 
     fn bind(self, binder: &mut Binder) -> Result<Self::Raw> {
         let raw: Vec<_> = self
@@ -83,9 +91,18 @@ impl<R, A: Accessors<R>, const N: usize> Accessors<R> for [A; N] {
     }
 
     #[inline(always)]
-    unsafe fn view<'a>(raw: &Self::Raw, position: &Position) -> Self::View<'a> {
+    unsafe fn view<'a>(raw: &mut Self::Raw, position: &Position) -> Self::View<'a> {
+        let parts = raw.as_mut_ptr();
         // SAFETY: the index is within the array, and the caller's promise holds for each part.
-        array_of(|index| unsafe { A::view(shared(raw.as_ptr().wrapping_add(index)), position) })
+        array_of(|index| unsafe { A::view(exclusive(parts.wrapping_add(index)), position) })
+    }
+
+    #[inline(always)]
+    unsafe fn finish(raw: &Self::Raw, thread: usize) {
+        // SAFETY: as above.
+        array_of::<(), N>(|index| unsafe {
+            A::finish(shared(raw.as_ptr().wrapping_add(index)), thread)
+        });
     }
 }
 
@@ -111,7 +128,7 @@ impl<R, T: DeviceCopy> Accessors<R> for Vec<Read<T>> {
     }
 
     #[inline(always)]
-    unsafe fn view<'a>(raw: &Raw<1>, position: &Position) -> Slices<'a, T> {
+    unsafe fn view<'a>(raw: &mut Raw<1>, position: &Position) -> Slices<'a, T> {
         // SAFETY: the table, and each buffer that it lists, was bound for reading.
         unsafe { Slices::new(<Read<Entry> as Accessors<R>>::view(raw, position)) }
     }

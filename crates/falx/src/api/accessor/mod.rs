@@ -6,16 +6,28 @@
 //! | [`Write`] | `&mut T`, at its id | `&mut [T]`, or a [`ViewMut`](crate::ViewMut) |
 //! | [`WriteChunks`] | `&mut [T]`, its own chunk | |
 //! | [`Scatter`] | a [`ScatterView`](crate::ScatterView) | the same |
+//! | [`WritePadded`] | `Option<&mut T>`, at its id | |
+//! | [`Atomic`] | an [`AtomicView`](crate::AtomicView) | the same |
+//! | [`Reduction`] | a `&mut` [`Reducer`] | |
+//! | [`Local`](crate::Local), in an [`NdRange`](crate::NdRange) | a [`LocalView`](crate::LocalView) | |
+//! | [`LocalAtomic`], in an [`NdRange`](crate::NdRange) | an [`AtomicView`](crate::AtomicView) | |
 //! | a tuple or an array of accessors | a tuple or an array of their views | the same |
 //! | a `Vec` of [`Read`] | [`Slices`] | the same |
 
 mod binder;
 mod buffers;
 mod groups;
+pub(crate) mod local;
+mod reduction;
+pub(crate) mod unchecked;
 
 pub(crate) use binder::Binder;
-pub use buffers::{Read, Scatter, Write, WriteChunks};
+pub use buffers::{Atomic, Read, Scatter, Write, WriteChunks, WritePadded};
+pub use local::LocalAtomic;
+pub(crate) use reduction::Folding;
+pub use reduction::Reduction;
 
+pub use crate::kernel::reducer::{Max, Min, Number, Operation, Reducer, Sum};
 pub use crate::kernel::slices::Slices;
 
 use crate::Result;
@@ -40,6 +52,10 @@ pub trait Accessors<R>: sealed::Sealed + 'static {
     #[doc(hidden)]
     type Raw: Copy + Send + 'static;
 
+    /// Whether a reduction is among the accessors.
+    #[doc(hidden)]
+    const REDUCES: bool = false;
+
     /// Tells `binder` what the command requires.
     #[doc(hidden)]
     fn bind(self, binder: &mut Binder) -> Result<Self::Raw>;
@@ -52,5 +68,13 @@ pub trait Accessors<R>: sealed::Sealed + 'static {
     /// `raw` was bound for the command that is running, `position` is within its range, and no
     /// other view is made for that position. The view ends with the work-item.
     #[doc(hidden)]
-    unsafe fn view<'a>(raw: &Self::Raw, position: &Position) -> Self::View<'a>;
+    unsafe fn view<'a>(raw: &mut Self::Raw, position: &Position) -> Self::View<'a>;
+
+    /// Stores what a thread's work-items have left in `raw`.
+    ///
+    /// # Safety
+    /// `raw` was bound for the command that is running, and each of its threads calls this once.
+    #[doc(hidden)]
+    #[inline(always)]
+    unsafe fn finish(_raw: &Self::Raw, _thread: usize) {}
 }

@@ -11,6 +11,7 @@ use crate::backend::{Aspect, DeviceKind, Found, Info, Limits};
 /// CUDA 12.0, in the driver's numbering.
 const OLDEST_DRIVER: i32 = 12000;
 const OLDEST_CAPABILITY: i32 = 7;
+const WARP: usize = 32;
 
 /// The GPUs that falx can use, or why there is none.
 pub(crate) fn find() -> Result<Vec<Found>, String> {
@@ -60,6 +61,7 @@ fn describe(index: i32) -> Result<Option<Found>> {
     if attribute(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)? == 0 {
         aspects.retain(|&aspect| aspect != Aspect::UsmShared);
     }
+    let shared_memory = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize;
     let id = format!("cuda:{index}");
     Ok(Some(Found {
         info: Info {
@@ -68,7 +70,11 @@ fn describe(index: i32) -> Result<Option<Found>> {
             kind: DeviceKind::Gpu,
             // SAFETY: as above.
             memory: unsafe { get!(cuDeviceTotalMem_v2(_, device)) }?,
-            limits: Limits::new(attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize),
+            limits: Limits {
+                local_memory: shared_memory - Limits::reserved_local(WARP),
+                sub_group_sizes: &[WARP],
+                ..Limits::new(attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize)
+            },
             aspects,
         },
         open: Box::new(move || Gpu::open(&id, device)),

@@ -19,7 +19,7 @@ const BLOCK_THREADS: usize = 256;
 const BLOCK_DEPTH: usize = 64;
 /// The most blocks of a grid along `y` and `z`.
 const GRID_HEIGHT: usize = 65535;
-/// The most threads of a grid along `x`.
+/// A grid has fewer threads than this along `x`.
 const GRID_WIDTH: usize = 1 << 31;
 
 /// The context of a launch that has no gates, heap or print buffer yet.
@@ -33,7 +33,7 @@ pub(super) fn context(call: &Call, status: Status, failure: *mut Failure) -> Lau
         output: Output::NONE,
         heap: Heap::NONE,
         stack_size: stack_size(call),
-        group: Group::NONE,
+        group: (call.sizes.groups).map_or(Group::NONE, |groups| groups.context()),
     }
 }
 
@@ -49,7 +49,18 @@ pub(super) struct Geometry {
 }
 
 impl Geometry {
-    pub fn new(range: [usize; 3]) -> Self {
+    /// Blocks are the launch's work-groups, if it has any.
+    pub fn of(call: &Call) -> Self {
+        match call.sizes.groups {
+            Some(groups) => Self {
+                range: call.range,
+                block: groups.size,
+            },
+            None => Self::new(call.range),
+        }
+    }
+
+    fn new(range: [usize; 3]) -> Self {
         let fit = |len: usize, most: usize| len.min(most).next_power_of_two();
         let [planes, rows, columns] = range;
         // A warp or two along a row keeps accesses coalesced, and several rows share their halos.
@@ -67,7 +78,7 @@ impl Geometry {
         [
             self.block[0] * GRID_HEIGHT,
             self.block[1] * GRID_HEIGHT,
-            GRID_WIDTH,
+            (GRID_WIDTH - 1) / self.block[2] * self.block[2],
         ]
     }
 
@@ -98,10 +109,10 @@ impl Geometry {
 /// # Safety
 /// The addresses in `call` and `launch` are valid, and free of conflicts, until the kernel has run.
 pub(super) unsafe fn enqueue(call: &Call, mut launch: Launch, stream: Stream) -> Result<()> {
-    let geometry = Geometry::new(call.range);
+    let geometry = Geometry::of(call);
     let [z, y, x] = geometry.block.map(|threads| threads as u32);
     for (origin, blocks) in geometry.grids() {
-        launch.origin = origin;
+        launch.origin = array::from_fn(|axis| origin[axis] / launch.group.size[axis]);
         let [depth, height, width] = blocks.map(|blocks| blocks as u32);
         let mut parameters = [
             (&raw mut launch).cast(),
@@ -118,7 +129,7 @@ pub(super) unsafe fn enqueue(call: &Call, mut launch: Launch, stream: Stream) ->
                 x,
                 y,
                 z,
-                0,
+                launch.group.local_bytes as u32,
                 stream.0,
                 parameters,
                 null_mut()

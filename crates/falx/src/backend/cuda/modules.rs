@@ -3,8 +3,10 @@
 use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 
+use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
+use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 use cudarc::driver::sys::CUjit_option::{
-    CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+    CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_MAX_REGISTERS,
 };
 use cudarc::driver::sys::CUlimit::CU_LIMIT_STACK_SIZE;
 use falx_image::launch::PTX_ENTRY;
@@ -16,11 +18,15 @@ use crate::backend::{Code, Kernel, Sizes};
 use crate::error::error;
 use crate::{ErrorKind, Result};
 
+/// The registers that a block has, and the most that one thread can use.
+const BLOCK_REGISTERS: usize = 64 << 10;
+const THREAD_REGISTERS: usize = 255;
+
 pub(super) struct Modules {
     id: String,
     context: Context,
-    /// By the kernel's address. Modules are never unloaded.
-    loaded: RwLock<FxHashMap<usize, Code>>,
+    /// By the kernel's address and its limit on registers. Modules are never unloaded.
+    loaded: RwLock<FxHashMap<(usize, Option<usize>), Code>>,
     /// The most stack that has been set aside for each thread.
     stack: Mutex<usize>,
 }
@@ -36,12 +42,17 @@ impl Modules {
     }
 
     pub fn prepare(&self, kernel: &'static Kernel, sizes: &Sizes) -> Result<Code> {
-        let key = ptr::from_ref(kernel).addr();
+        // Groups of any size can be launched, because the driver is told what fits in one.
+        let threads = sizes
+            .groups
+            .map_or(1, |groups| groups.items().next_power_of_two());
+        let registers = Some(BLOCK_REGISTERS / threads).filter(|&each| each < THREAD_REGISTERS);
+        let key = (ptr::from_ref(kernel).addr(), registers);
         let known = self.loaded.read().get(&key).copied();
         let code = match known {
             Some(code) => code,
             None => {
-                let code = self.load(kernel)?;
+                let code = self.load(kernel, registers)?;
                 *self.loaded.write().entry(key).or_insert(code)
             }
         };
@@ -52,7 +63,7 @@ impl Modules {
         Ok(code)
     }
 
-    fn load(&self, kernel: &Kernel) -> Result<Code> {
+    fn load(&self, kernel: &Kernel, registers: Option<usize>) -> Result<Code> {
         let ptx = kernel.image(&self.id, |images| &images.ptx)?;
         let c_string = |text: &str| {
             CString::new(text).map_err(|_| {
@@ -64,15 +75,23 @@ impl Modules {
         };
         let (text, entry) = (c_string(&ptx.text)?, c_string(PTX_ENTRY)?);
         let mut log = [0u8; 4096];
-        let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-        let mut values = [log.as_mut_ptr().cast(), (log.len() - 1) as *mut c_void];
+        let mut options = [
+            CU_JIT_ERROR_LOG_BUFFER,
+            CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+            CU_JIT_MAX_REGISTERS,
+        ];
+        let mut values = [
+            log.as_mut_ptr().cast(),
+            (log.len() - 1) as *mut c_void,
+            registers.unwrap_or(0) as *mut c_void,
+        ];
         self.context.bind()?;
         // SAFETY: the strings end in zero, and the log has the room that is stated.
         let function = unsafe {
             get!(cuModuleLoadDataEx(
                 _,
                 text.as_ptr().cast(),
-                2,
+                2 + u32::from(registers.is_some()),
                 options.as_mut_ptr(),
                 values.as_mut_ptr()
             ))
@@ -84,6 +103,21 @@ impl Modules {
                 .to_string_lossy();
             error.reword(|reason| format!("its PTX did not load on {}: {reason}\n{log}", self.id))
         })?;
+        if kernel.descriptor.is_grouped {
+            // SAFETY: these take no pointer but the result's. A kernel has to ask for more than 48 KiB.
+            unsafe {
+                let most = get!(cuDeviceGetAttribute(
+                    _,
+                    CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+                    self.context.device
+                ))?;
+                call!(cuFuncSetAttribute(
+                    function,
+                    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                    most
+                ))?;
+            }
+        }
         Ok(Code {
             handle: function as usize,
             needs: ptx.needs,

@@ -149,7 +149,7 @@ impl Streams for Queues {
                 let needs = call.code.needs;
                 !needs.heap
                     && !needs.output
-                    && (call.items() <= SMALL || Geometry::new(call.range).grid_count() <= 4)
+                    && (call.items() <= SMALL || Geometry::of(call).grid_count() <= 4)
             }
             Op::Fill(fill) => copies::is_memset(fill),
             Op::Copy(_) | Op::Prefetch { .. } => true,

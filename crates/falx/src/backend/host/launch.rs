@@ -8,21 +8,21 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use falx_image::catalog::Needs;
-use falx_image::failure::{Failure, Report};
+use falx_image::failure::Failure;
 use falx_image::group::{Group, Member};
 use falx_image::launch::{Entry, GATES, Heap, Launch, Status, Work};
 use falx_image::output::{COUNT_SIZE, Output};
 use parking_lot::Mutex;
 
 use super::panics;
-use crate::Result;
 use crate::backend::{Call, Code, Memory, Sizes};
 use crate::error::error;
+use crate::{Error, Result};
 
 /// The handle of a [`Code`] that stands for the descriptor's own entry.
 const CLOSURE: usize = 0;
 /// Stack that every kernel gets, beyond what it is known to need.
-const SPARE_STACK: usize = 256 << 10;
+pub(super) const SPARE_STACK: usize = 256 << 10;
 const MAX_STACK: usize = 1 << 30;
 
 /// Heaps and print buffers that no launch is using, with their sizes.
@@ -96,14 +96,16 @@ impl Drop for Scratch {
 
 /// A launch in progress. Any number of threads may run parts of it.
 pub(in crate::backend) struct Run<'a> {
-    call: &'a Call,
-    stack: usize,
+    pub(super) call: &'a Call,
+    pub(super) stack: usize,
+    /// On `sim`, for the order within a work-group.
+    pub(super) seed: Option<u64>,
     /// Nonzero once a work-item has failed.
     status: AtomicU64,
     /// An image's failure.
     failure: UnsafeCell<Failure>,
-    /// A closure's failure.
-    panic: OnceLock<Report>,
+    /// Any other failure.
+    error: OnceLock<Error>,
     heap: Scratch,
     output: Scratch,
 }
@@ -114,7 +116,12 @@ unsafe impl Sync for Run<'_> {}
 impl<'a> Run<'a> {
     /// Calls `drive` to run the work-items, then prints what they printed and returns their failure.
     /// Recursion gets `default_stack` bytes unless the launch says otherwise.
-    pub fn launch(call: &'a Call, default_stack: usize, drive: impl FnOnce(&Self)) -> Result<()> {
+    pub fn launch(
+        call: &'a Call,
+        default_stack: usize,
+        seed: Option<u64>,
+        drive: impl FnOnce(&Self),
+    ) -> Result<()> {
         let (needs, sizes) = (call.code.needs, call.sizes);
         let heap = Heap {
             size: sizes.heap,
@@ -125,7 +132,8 @@ impl<'a> Run<'a> {
             stack: sizes.stack.unwrap_or(default_stack),
             status: AtomicU64::new(0),
             failure: UnsafeCell::new(Failure::CLEAR),
-            panic: OnceLock::new(),
+            error: OnceLock::new(),
+            seed,
             heap: Scratch::take(needs.heap, heap.size, heap.map_size())?,
             output: Scratch::take(needs.output, sizes.output.max(COUNT_SIZE), COUNT_SIZE)?,
         };
@@ -137,23 +145,21 @@ impl<'a> Run<'a> {
         }
         // SAFETY: the kernel has ended.
         let failure = unsafe { &*run.failure.get() };
-        match run.panic.get().cloned().or_else(|| failure.report()) {
-            Some(report) => Err(call.error(&report, run.stack)),
-            None => Ok(()),
-        }
+        let recorded = || Some(call.error(&failure.report()?, run.stack));
+        (run.error.get().cloned().or_else(recorded)).map_or(Ok(()), Err)
     }
 
-    /// Runs the work-items with these row-major indices, until one fails on any thread.
+    /// Runs the [units](Call::units) with these row-major indices, until a work-item fails on any thread.
     ///
     /// # Safety
     /// As [`Backend::run`](crate::backend::Backend::run), and no work-item is run twice.
     pub unsafe fn work(&self, runs: impl Iterator<Item = Range<usize>>) {
-        let call = self.call;
-        let entry = match call.code.handle {
-            CLOSURE => call.kernel.descriptor.entry,
-            // SAFETY: `image` made the handle from an entry.
-            handle => unsafe { transmute::<usize, Entry>(handle) },
-        };
+        let (call, entry) = (self.call, self.entry());
+        if let Some(groups) = call.sizes.groups {
+            // SAFETY: by the caller's promise.
+            let result = unsafe { self.work_groups(groups, runs.flatten()) };
+            return result.unwrap_or_else(|error| self.fail(error));
+        }
         let launch = self.context();
         let mut work = Work {
             id: [0; 3],
@@ -163,7 +169,7 @@ impl<'a> Run<'a> {
         let body = || {
             for mut run in runs {
                 while !run.is_empty() {
-                    if self.status.load(Relaxed) != 0 {
+                    if self.has_failed() {
                         return;
                     }
                     work.id = call.id(run.start);
@@ -176,14 +182,33 @@ impl<'a> Run<'a> {
         };
         let stack = self.stack + call.code.needs.stack + SPARE_STACK;
         if let Err(mut report) = stacker::maybe_grow(stack, stack, || panics::catch(body)) {
-            let ([plane, row, column], [_, rows, columns]) = (work.id, call.range);
-            report.item = ((plane * rows + row) * columns + column) as u64;
-            self.panic.get_or_init(|| report);
-            self.status.store(1, Relaxed);
+            report.item = call.index(work.id);
+            self.fail(call.error(&report, self.stack));
         }
     }
 
-    fn context(&self) -> Launch {
+    fn fail(&self, error: Error) {
+        self.error.get_or_init(|| error);
+        self.status.store(1, Relaxed);
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.status.load(Relaxed) != 0
+    }
+
+    pub(super) fn is_closure(&self) -> bool {
+        self.call.code.handle == CLOSURE
+    }
+
+    pub(super) fn entry(&self) -> Entry {
+        match self.call.code.handle {
+            CLOSURE => self.call.kernel.descriptor.entry,
+            // SAFETY: `image` made the handle from an entry.
+            handle => unsafe { transmute::<usize, Entry>(handle) },
+        }
+    }
+
+    pub(super) fn context(&self) -> Launch {
         let (heap, output) = (self.heap.parts(), self.output.parts());
         Launch {
             range: self.call.range,

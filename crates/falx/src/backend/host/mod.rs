@@ -1,7 +1,10 @@
 //! What the two back ends that run on the host's processor, `cpu` and `sim`, have in common.
 
+mod fibers;
+mod groups;
 mod launch;
 pub(crate) mod panics;
+mod races;
 
 use std::ptr;
 use std::sync::Arc;

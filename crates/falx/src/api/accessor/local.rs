@@ -1,0 +1,123 @@
+//! Memory that one work-group shares.
+
+use std::alloc::Layout;
+use std::marker::PhantomData;
+
+use bytemuck::Pod;
+use falx_device::memory;
+use falx_image::group::LOCAL_ALIGN;
+
+use super::{Accessors, Binder, sealed};
+use crate::kernel::entry::Position;
+use crate::kernel::raw::Raw;
+use crate::{AtomicElement, AtomicView, LocalView, NdRange, Result, Shape};
+
+/// What `falx_device::memory::local` promises.
+const ALIGN: usize = 16;
+
+/// An accessor that gives each group of an [`NdRange`] elements of its own, in the device's fastest
+/// memory. The kernel sees a [`LocalView`]. The elements start with arbitrary values.
+#[derive(Clone, Copy, Debug)]
+#[must_use = "an accessor does nothing until it is given to a command"]
+pub struct Local<T, const D: usize = 1> {
+    shape: [usize; D],
+    elements: PhantomData<T>,
+}
+
+/// Made by [`Local::atomic`].
+#[derive(Clone, Copy, Debug)]
+#[must_use = "an accessor does nothing until it is given to a command"]
+pub struct LocalAtomic<T, const D: usize = 1>(Local<T, D>);
+
+impl<T: Pod, const D: usize> Local<T, D> {
+    /// Elements of this length or shape. Submission refuses more than the device's
+    /// [limit](crate::Limits::local_memory).
+    pub fn new(shape: impl Shape<D>) -> Self {
+        const {
+            assert!(
+                align_of::<T>() <= LOCAL_ALIGN,
+                "local memory is aligned to at most 128 bytes"
+            );
+        }
+        Self {
+            shape: shape.axes(),
+            elements: PhantomData,
+        }
+    }
+
+    /// Makes the kernel see an [`AtomicView`] instead.
+    pub fn atomic(self) -> LocalAtomic<T, D>
+    where
+        T: AtomicElement,
+    {
+        LocalAtomic(self)
+    }
+
+    /// The result's `start` is an offset in the group's memory.
+    fn reserve(self, binder: &mut Binder) -> Raw<D> {
+        let (element, mut pitch) = (Layout::new::<T>(), [0; D]);
+        let mut bytes = element.size();
+        for axis in (0..D).rev() {
+            pitch[axis] = bytes;
+            bytes = bytes.saturating_mul(self.shape[axis]);
+        }
+        Raw {
+            start: binder.local(bytes, element.align().max(ALIGN)) as *mut u8,
+            shape: self.shape,
+            pitch,
+        }
+    }
+}
+
+/// Where reserved elements start for this work-item's group. The masks change nothing, but tell the
+/// optimizer that the offset is aligned and small.
+#[inline(always)]
+fn start<const D: usize>(raw: &Raw<D>, position: &Position) -> *mut u8 {
+    let offset = raw.start.addr() & const { i32::MAX as usize & !(ALIGN - 1) };
+    position.member.memory.wrapping_add(offset)
+}
+
+impl<T, const D: usize> sealed::Sealed for Local<T, D> {}
+
+impl<I, T: Pod, const D: usize> Accessors<NdRange<I>> for Local<T, D> {
+    type View<'a> = LocalView<'a, T, D>;
+    type Raw = Raw<D>;
+
+    fn bind(self, binder: &mut Binder) -> Result<Raw<D>> {
+        Ok(self.reserve(binder))
+    }
+
+    #[inline(always)]
+    fn declare(raw: Raw<D>) -> Raw<D> {
+        raw
+    }
+
+    #[inline(always)]
+    unsafe fn view<'a>(raw: &mut Raw<D>, position: &Position) -> Self::View<'a> {
+        let start = memory::local(start(raw, position), const { size_of::<T>() });
+        // SAFETY: the elements were reserved for these views alone.
+        unsafe { LocalView::new(raw.starting_at(start)) }
+    }
+}
+
+impl<T, const D: usize> sealed::Sealed for LocalAtomic<T, D> {}
+
+impl<I, T: AtomicElement, const D: usize> Accessors<NdRange<I>> for LocalAtomic<T, D> {
+    type View<'a> = AtomicView<'a, T, D>;
+    type Raw = Raw<D>;
+
+    fn bind(self, binder: &mut Binder) -> Result<Raw<D>> {
+        Ok(self.0.reserve(binder))
+    }
+
+    #[inline(always)]
+    fn declare(raw: Raw<D>) -> Raw<D> {
+        raw
+    }
+
+    #[inline(always)]
+    unsafe fn view<'a>(raw: &mut Raw<D>, position: &Position) -> Self::View<'a> {
+        // SAFETY: the elements were reserved for these views alone.
+        unsafe { AtomicView::new(raw.starting_at(start(raw, position)), true) }
+    }
+}

@@ -1,0 +1,160 @@
+//! Turns a kernel, its range and its accessors into checked commands.
+
+use std::alloc::Layout;
+use std::sync::Arc;
+
+use falx_image::descriptor;
+
+use super::accessor::{Binder, Folding};
+use super::nd_range;
+use super::options::sealed::Config;
+use super::range::{Extent, volume};
+use super::window::Axes;
+use crate::backend::{self, Call, Kernel, Label, Limits, Op, Sizes};
+use crate::error::error;
+use crate::kernel::entry::{Arguments, Instance, is_folded};
+use crate::kernel::fold::Fold;
+use crate::runtime::{Command, Work};
+use crate::{Accessors, DeviceKind, Queue, Range, Result};
+
+/// A kernel's command, and those that finish its reductions, to run after it in order.
+pub(crate) type Commands = (Command, Vec<Command>);
+
+/// What the commands of one launch have in common.
+#[derive(Clone, Copy)]
+pub(crate) struct Launcher<'a> {
+    pub queue: &'a Queue,
+    pub label: &'a Label,
+    pub sizes: Sizes,
+}
+
+impl Launcher<'_> {
+    /// Whether neighbouring work-items should use neighbouring elements. `sim` checks that way too.
+    pub fn is_like_gpu(&self) -> bool {
+        self.queue.device().kind() != DeviceKind::Cpu
+    }
+
+    pub fn parallel<C, R, A, F>(self, range: R, accessors: A, kernel: F) -> Result<Commands>
+    where
+        C: Config,
+        R: Range,
+        A: Accessors<R>,
+        F: for<'a> Fn(R::Item<'a>, A::View<'a>) + Copy + Send + Sync + 'static,
+    {
+        let (descriptor, mut extent) = (Instance::<F, R, A, C>::PARALLEL, range.extent());
+        if const { is_folded::<R, A>() } {
+            extent.is_folded = true;
+            self.prepare::<R, _, F>(descriptor, extent, (accessors, Folding), kernel)
+        } else {
+            self.prepare(descriptor, extent, accessors, kernel)
+        }
+    }
+
+    pub fn prepare<R, A: Accessors<R>, F: Copy>(
+        self,
+        descriptor: &'static descriptor::Kernel,
+        extent: Extent,
+        accessors: A,
+        closure: F,
+    ) -> Result<Commands> {
+        let mut accessors = Some(accessors);
+        self.prepare_erased(descriptor, extent, &mut |binder| {
+            let raw = accessors
+                .take()
+                .expect("accessors are bound once")
+                .bind(binder)?;
+            let arguments = Arguments { closure, raw };
+            let layout = Layout::new::<Arguments<F, A::Raw>>();
+            // SAFETY: that is the value's layout.
+            Ok(unsafe { backend::Arguments::copy((&raw const arguments).cast(), layout) })
+        })
+    }
+
+    /// The part that does not depend on types, and so is compiled once.
+    fn prepare_erased(
+        self,
+        descriptor: &'static descriptor::Kernel,
+        Extent {
+            range,
+            group,
+            is_folded,
+        }: Extent,
+        bind: &mut dyn FnMut(&mut Binder) -> Result<backend::Arguments>,
+    ) -> Result<Commands> {
+        let (backend, limits) = (&self.queue.shared.backend, self.queue.device().limits());
+        let axes = &range[3 - descriptor.dimensions..];
+        let items = volume(axes).ok_or_else(|| {
+            error!(
+                LimitExceeded,
+                "the number of work-items in {} overflows",
+                Axes(axes)
+            )
+        })?;
+        check_arguments(descriptor)?;
+        let groups =
+            group.map(|size| nd_range::check(axes, size, descriptor.sub_group_size, &limits));
+        let mut sizes = Sizes {
+            groups: groups.transpose()?,
+            ..self.sizes
+        };
+        let kernel = Kernel::of(descriptor)?;
+        let code = backend.prepare(kernel, &sizes)?;
+
+        let mut binder = Binder::new(Some(backend), axes);
+        let fold = is_folded.then(|| Fold::new(range, self.is_like_gpu()));
+        (binder.launcher, binder.fold) = (Some(self), fold);
+        binder.local_end = sizes.groups.map_or(0, |groups| groups.local_bytes);
+        let arguments = bind(&mut binder)?;
+        if let Some(groups) = &mut sizes.groups {
+            check_local(binder.local_end - groups.local_bytes, &limits)?;
+            groups.local_bytes = binder.local_end;
+        }
+
+        let call = Call {
+            label: self.label.clone(),
+            kernel,
+            code,
+            range: fold.map_or(range, |fold| [1, 1, fold.threads]),
+            folded: fold.map(|fold| fold.range),
+            arguments,
+            sizes,
+        };
+        let sequels = std::mem::take(&mut binder.sequels);
+        let command = Command {
+            label: self.label.clone(),
+            work: match items {
+                0 => Work::Nothing,
+                _ => Work::Op(Arc::clone(backend), Op::Kernel(call)),
+            },
+            place: backend.place(),
+            uses: binder.finish(),
+            after: Vec::new(),
+            queue: None,
+        };
+        Ok((command, sequels))
+    }
+}
+
+fn check_local(bytes: usize, limits: &Limits) -> Result<()> {
+    let most = limits.local_memory;
+    if bytes <= most {
+        return Ok(());
+    }
+    Err(error!(
+        LimitExceeded,
+        "it asks for {bytes} bytes of local memory, and the device's limit is {most}; use smaller tiles"
+    ))
+}
+
+fn check_arguments(descriptor: &descriptor::Kernel) -> Result<()> {
+    // Alignment beyond that of the launch context wastes the bytes between the two.
+    let size = descriptor.arguments_size + descriptor.arguments_align.saturating_sub(256);
+    if size <= Limits::ARGUMENT_SIZE {
+        return Ok(());
+    }
+    Err(error!(
+        LimitExceeded,
+        "its captures and accessors take {size} bytes, and the limit is {}; put the data in a buffer",
+        Limits::ARGUMENT_SIZE
+    ))
+}

@@ -1,0 +1,104 @@
+//! What a kernel sees of a reduction, and the operations that have names.
+
+use std::ops::{Add, AddAssign};
+
+use crate::DeviceCopy;
+
+pub(crate) mod sealed {
+    pub trait Apply<T> {
+        fn apply(&self, left: T, right: T) -> T;
+    }
+
+    pub trait Extremes: Sized {
+        const LEAST: Self;
+        const GREATEST: Self;
+        fn least(self, other: Self) -> Self;
+        fn greatest(self, other: Self) -> Self;
+    }
+}
+
+/// A way to combine two values: [`Sum`], [`Min`], [`Max`], or a closure that a kernel may capture.
+pub trait Operation<T>: sealed::Apply<T> + Copy + Send + Sync + 'static {}
+
+impl<T, O: sealed::Apply<T> + Copy + Send + Sync + 'static> Operation<T> for O {}
+
+impl<T, F: Fn(T, T) -> T> sealed::Apply<T> for F {
+    #[inline(always)]
+    fn apply(&self, left: T, right: T) -> T {
+        self(left, right)
+    }
+}
+
+/// The primitive integers and floats, which have a least and a greatest value.
+pub trait Number: sealed::Extremes + DeviceCopy {}
+
+macro_rules! numbers {
+    ($least:ident, $greatest:ident: $($T:ty)+) => {$(
+        impl Number for $T {}
+
+        impl sealed::Extremes for $T {
+            const LEAST: Self = Self::$least;
+            const GREATEST: Self = Self::$greatest;
+
+            #[inline(always)]
+            fn least(self, other: Self) -> Self {
+                self.min(other)
+            }
+
+            #[inline(always)]
+            fn greatest(self, other: Self) -> Self {
+                self.max(other)
+            }
+        }
+    )+};
+}
+
+numbers!(MIN, MAX: u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize);
+numbers!(NEG_INFINITY, INFINITY: f32 f64);
+
+macro_rules! operations {
+    ($($(#[$doc:meta])* $name:ident: [$($bound:tt)+] $method:ident;)+) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name;
+
+        impl<T: $($bound)+> sealed::Apply<T> for $name {
+            #[inline(always)]
+            fn apply(&self, left: T, right: T) -> T {
+                left.$method(right)
+            }
+        }
+    )+};
+}
+
+operations! {
+    /// The operation of [`Buffer::sum`](crate::Buffer::sum).
+    Sum: [Add<Output = T>] add;
+    /// The operation of [`Buffer::min`](crate::Buffer::min).
+    Min: [Number] least;
+    /// The operation of [`Buffer::max`](crate::Buffer::max).
+    Max: [Number] greatest;
+}
+
+/// What a kernel sees of a [`Reduction`](crate::accessor::Reduction), behind a `&mut`. It takes
+/// values, and shows none.
+#[derive(Clone, Copy, Debug)]
+pub struct Reducer<T, O> {
+    pub(crate) value: T,
+    pub(crate) operation: O,
+}
+
+impl<T: Copy, O: Operation<T>> Reducer<T, O> {
+    /// Makes `value` part of the result.
+    #[inline(always)]
+    pub fn combine(&mut self, value: T) {
+        self.value = self.operation.apply(self.value, value);
+    }
+}
+
+impl<T: Copy + Add<Output = T>> AddAssign<T> for Reducer<T, Sum> {
+    #[inline(always)]
+    fn add_assign(&mut self, value: T) {
+        self.combine(value);
+    }
+}
