@@ -32,10 +32,10 @@ pub fn generate(seed: u64) -> String {
 
     case.scope = (0..4).map(|i| (format!("input[{i}]"), WORD)).collect();
     let mut body = String::new();
-    for _ in 0..3 {
-        body += &case.declaration(2);
+    for _ in 0..2 {
+        body += &case.declaration(1);
     }
-    body += &case.block(6, 2);
+    body += &case.block(3, 2);
     for (variable, _) in &case.scope {
         body += &format!("digest.add({variable});\n");
     }

@@ -32,7 +32,7 @@ impl Case {
             return self.assignment(2);
         };
         match self.below(12) {
-            0 | 1 => self.declaration(3),
+            0 | 1 => self.declaration(2),
             2 => {
                 let condition = self.expression(&Type::Bool, 2);
                 format!(

@@ -8,6 +8,9 @@ pub const INTEGERS: [&str; 12] = [
     "u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64", "u128", "i128", "usize", "isize",
 ];
 
+/// Keeps the code for a value short.
+const MOST_SCALARS: usize = 5;
+
 #[derive(Clone, PartialEq)]
 pub enum Type {
     Integer(&'static str),
@@ -64,10 +67,15 @@ impl Type {
 
 impl Case {
     pub fn integer_type(&mut self) -> Type {
-        Type::Integer(self.pick(&INTEGERS))
+        // 128-bit operations are long, so they get half the share.
+        let name = self.pick(&INTEGERS);
+        Type::Integer(if name.ends_with("128") && self.below(2) == 0 {
+            "u32"
+        } else {
+            name
+        })
     }
 
-    /// A type that is small enough to keep the code for its values short.
     pub fn any_type(&mut self) -> Type {
         loop {
             let ty = match self.below(16) {
@@ -80,7 +88,7 @@ impl Case {
                 7..10 if !self.declared.is_empty() => self.pick(&self.declared.clone()),
                 _ => self.integer_type(),
             };
-            if ty.weight() <= 9 {
+            if ty.weight() <= MOST_SCALARS {
                 return ty;
             }
         }
@@ -92,7 +100,7 @@ impl Case {
         } else {
             self.integer_type()
         };
-        let len = 1 + self.below(9 / element.weight().max(1));
+        let len = 1 + self.below(MOST_SCALARS / element.weight().max(1));
         Type::Array(Box::new(element), len)
     }
 

@@ -7,6 +7,9 @@
 //! ```
 //!
 //! A mismatch names its seed. Build that seed alone to get its source in a file of its own.
+//!
+//! A GPU's driver takes seconds to load each kernel, so `falx-fuzz PART PARTS` runs one share of
+//! them, for several processes to run at once.
 
 mod prelude;
 
@@ -84,9 +87,19 @@ fn check_images() -> Result<(), Box<dyn Error>> {
 }
 
 fn main() -> Result<ExitCode, Box<dyn Error>> {
+    let numbers = std::env::args().skip(1).map(|word| word.parse());
+    match numbers.collect::<Result<Vec<usize>, _>>().as_deref() {
+        Ok([]) => run(0, 1),
+        Ok(&[part, parts]) if part < parts => run(part, parts),
+        _ => Err("usage: falx-fuzz [PART PARTS], with PART from 0 to PARTS - 1".into()),
+    }
+}
+
+fn run(part: usize, parts: usize) -> Result<ExitCode, Box<dyn Error>> {
+    let batches = cases::BATCHES.iter().skip(part).step_by(parts);
     let q = Queue::new()?;
     let (mut cases, mut failures) = (0, 0);
-    for outcome in cases::BATCHES.iter().flat_map(|batch| batch(&q)) {
+    for outcome in batches.flat_map(|batch| batch(&q)) {
         cases += 1;
         if let Some(failure) = outcome {
             failures += 1;
@@ -107,5 +120,5 @@ fn main() -> Result<ExitCode, Box<dyn Error>> {
 
 #[test]
 fn random_kernels_agree_with_the_host() {
-    assert_eq!(main().unwrap(), ExitCode::SUCCESS);
+    assert_eq!(run(0, 1).unwrap(), ExitCode::SUCCESS);
 }

@@ -44,6 +44,7 @@ impl Hasher for Digest {
         self.write_u64((value >> 64) as u64);
     }
 
+    #[inline(never)]
     fn write(&mut self, bytes: &[u8]) {
         bytes.iter().for_each(|&byte| self.write_u8(byte));
     }
