@@ -1,5 +1,6 @@
 //! The workloads, by their peers' names.
 
+mod classes;
 mod dispatch;
 mod latency;
 mod math;
@@ -22,5 +23,10 @@ pub const ALL: &[(&str, Workload)] = &[
     ("switch", dispatch::by_switch::<1>),
     ("virtual_heavy", dispatch::by_object::<256>),
     ("switch_heavy", dispatch::by_switch::<256>),
+    ("virtual_grouped", dispatch::grouped::<256>),
+    ("grouping", dispatch::grouping::<256>),
+    ("classes_4", classes::of_4),
+    ("classes_64", classes::of_64),
+    ("classes_512", classes::of_512),
     ("math", math::run),
 ];

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::mem::offset_of;
 
 use falx_image::VERSION;
+use falx_image::calls::{Calls, MAX_SETS};
 use falx_image::descriptor::{self, FloatMode, Tag};
 use memchr::memmem::Finder;
 
 use crate::library;
 use crate::llvm::{Error, Module, Result, Value};
+use crate::sets::{self, Members, Set};
 use crate::symbols::Symbols;
 
 /// What a kernel's descriptor says, apart from its code.
@@ -18,6 +20,8 @@ pub struct Signature {
     pub arguments_align: u64,
     pub dimensions: u64,
     pub float_mode: FloatMode,
+    /// Whether it promises to make no indirect calls.
+    pub is_direct_only: bool,
     pub is_grouped: bool,
     /// The size that it requires, or 0.
     pub sub_group_size: u64,
@@ -37,6 +41,8 @@ pub struct Kernel<'c> {
     pub signature: Signature,
     pub entry: Value<'c>,
     pub closure: Value<'c>,
+    /// Those that it declares.
+    pub sets: Vec<Set>,
 }
 
 pub struct Class<'c> {
@@ -50,6 +56,7 @@ pub struct Descriptors<'c> {
     pub kernels: BTreeMap<u128, Kernel<'c>>,
     /// By the id of the trait, then the id that objects hold.
     pub classes: BTreeMap<u128, BTreeMap<u64, Class<'c>>>,
+    pub members: Members<'c>,
 }
 
 /// A constant that starts with a [`Tag`].
@@ -105,7 +112,10 @@ impl<'c> Descriptors<'c> {
     pub fn find(symbols: &mut Symbols<'c>) -> Result<Self> {
         // A unit that has a descriptor also has one of these functions of `falx_image`.
         let signs = ["10descriptor7closure", "8sections8describe"].map(Finder::new);
-        let mut found = Self::default();
+        let mut found = Self {
+            members: sets::members(symbols)?,
+            ..Self::default()
+        };
         for (index, unit) in symbols.sources.units.iter().enumerate() {
             if unit.uses_falx && signs.iter().any(|sign| unit.mentions(sign)) {
                 let module = symbols.module(index)?;
@@ -125,7 +135,14 @@ impl<'c> Descriptors<'c> {
         };
         let mode = tagged.number(offset_of!(Layout, float_mode));
         let kernel = Kernel {
+            sets: (0..MAX_SETS)
+                .map(|index| offset_of!(Layout, calls) + offset_of!(Calls, sets) + 8 * index)
+                .filter_map(|offset| Set::of(module.pointer_at(variable, offset as u64)?))
+                .collect(),
             signature: Signature {
+                is_direct_only: tagged
+                    .number(offset_of!(Layout, calls) + offset_of!(Calls, direct_only))
+                    != 0,
                 arguments_size: tagged.number(offset_of!(Layout, arguments_size)),
                 arguments_align: tagged.number(offset_of!(Layout, arguments_align)),
                 dimensions: tagged.number(offset_of!(Layout, dimensions)),

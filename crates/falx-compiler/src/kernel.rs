@@ -3,17 +3,20 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use falx_image::catalog::{Grouping, HostImage, Images, Needs, Ptx};
+use falx_image::catalog::{
+    Frame, Grouping, HostImage, Images, Needs, ObstacleKind, Ptx, Requirement,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::cache::{self, Cache};
 use crate::collect::{self, Findings};
 use crate::descriptors::{Descriptors, Signature};
 use crate::llvm::{self, Context, Module};
+use crate::sets::{self, Set};
 use crate::sources::Sources;
 use crate::symbols::Symbols;
 use crate::target::{host, ptx};
-use crate::{Error, captures, passes};
+use crate::{Error, captures, passes, report};
 
 /// The ending of a [`Compiled`] in the cache. It is written last.
 const SUMMARY: &str = "summary";
@@ -24,6 +27,8 @@ pub struct Collected {
     name: String,
     signature: Signature,
     findings: Findings,
+    /// Why its declarations make no sense.
+    invalid: Option<String>,
     /// Its module, or why it can have no image.
     bitcode: Result<Vec<u8>, String>,
 }
@@ -48,6 +53,8 @@ pub struct Built {
 struct Compiled {
     /// The numbers of those that remain.
     obstacles: Vec<usize>,
+    /// An indirect call that it promised not to make.
+    breach: Option<Frame>,
     ptx: Result<Ptx, String>,
     sim: Result<Needs, String>,
     cpu: Result<Needs, String>,
@@ -60,6 +67,7 @@ pub fn collect_all(sources: &Sources) -> llvm::Result<Vec<Collected>> {
     context.discard_names();
     let mut symbols = Symbols::new(&context, sources);
     let descriptors = Descriptors::find(&mut symbols)?;
+    let members_need = sets::check(&mut symbols, &descriptors)?;
     let mut all = Vec::new();
     for (&id, kernel) in &descriptors.kernels {
         let marker = symbols.resolve(kernel.closure)?;
@@ -70,13 +78,25 @@ pub fn collect_all(sources: &Sources) -> llvm::Result<Vec<Collected>> {
         let name = name.unwrap_or(&marker.path).to_owned();
         let module = context.module();
         passes::prepare(&module);
-        let (findings, refusal) =
-            match collect::kernel(&mut symbols, &descriptors, &module, kernel.entry, &name) {
-                Ok(findings) => (findings, captures::refusal(&context, marker.value)),
-                Err(error) => (Findings::default(), Some(failed(error))),
-            };
+        let (mut findings, refusal) = match collect::kernel(
+            &mut symbols,
+            &descriptors,
+            &module,
+            kernel.entry,
+            &name,
+            &kernel.sets,
+        ) {
+            Ok(findings) => (findings, captures::refusal(&context, marker.value)),
+            Err(error) => (Findings::default(), Some(failed(error))),
+        };
+        let mut named = kernel.sets.iter().filter(|set| !set.is_default());
+        let needs = named.clone().filter_map(|set| members_need.get(set));
+        findings.requirements.extend(needs.flatten().cloned());
         all.push(Collected {
             id,
+            invalid: named
+                .find(|set| !members_need.contains_key(set))
+                .map(Set::has_no_members),
             name,
             signature: kernel.signature,
             findings,
@@ -99,7 +119,16 @@ impl Collected {
         let (key, compiled, is_new) = match self.bitcode {
             Err(reason) => (String::new(), Compiled::refused(reason), false),
             Ok(bitcode) => {
-                let key = cache.key(&[format!("{:?}", self.signature).as_bytes(), &bitcode]);
+                let obstacles: Vec<_> = self
+                    .findings
+                    .obstacles
+                    .iter()
+                    .map(|it| (it.kind, &it.what))
+                    .collect();
+                let key = cache.key(&[
+                    format!("{:?}", (self.signature, obstacles)).as_bytes(),
+                    &bitcode,
+                ]);
                 match Compiled::find(cache, &key) {
                     Some(compiled) => (key, compiled, false),
                     None => {
@@ -120,16 +149,39 @@ impl Collected {
                 object: cache.path(&key, &ending(image)),
             })
         });
-        let obstacles = compiled.obstacles.iter();
+        if let Some(call) = &compiled.breach {
+            let source = self.findings.source.as_ref();
+            return Err(Error::Program(report::indirect_call(
+                &self.name, source, call,
+            )));
+        }
+        let obstacles: Vec<_> = compiled
+            .obstacles
+            .iter()
+            .map(|&it| self.findings.obstacles[it].clone())
+            .collect();
+        let mut requirements = self.findings.requirements;
+        requirements.extend(obstacles.iter().filter_map(|obstacle| match obstacle.kind {
+            ObstacleKind::MissingAspect {
+                aspect,
+                is_required: true,
+            } => Some(Requirement {
+                aspect,
+                function: obstacle.what.clone(),
+            }),
+            _ => None,
+        }));
+        requirements.sort_by_key(|it| it.aspect);
+        requirements.dedup_by_key(|it| it.aspect);
         Ok(Built {
             id: self.id,
             images: Images {
                 name: self.name,
                 source: self.findings.source,
                 cache_key: key,
-                obstacles: obstacles
-                    .map(|&it| self.findings.obstacles[it].clone())
-                    .collect(),
+                obstacles,
+                requirements,
+                invalid: self.invalid,
                 ptx: compiled.ptx,
                 sim: compiled.sim,
                 cpu: compiled.cpu,
@@ -153,6 +205,7 @@ impl Compiled {
     fn refused(reason: String) -> Self {
         Self {
             obstacles: Vec::new(),
+            breach: None,
             ptx: Err(reason.clone()),
             sim: Err(reason.clone()),
             cpu: Err(reason),
@@ -197,29 +250,28 @@ impl Job<'_> {
         let lowered = llvm::isolate(move || {
             let context = Context::new();
             let module = context.read(&input)?;
-            let obstacles =
-                passes::lower(&mut Symbols::new(&context, &sources), &module, signature)?;
-            Ok((Arc::<[u8]>::from(module.bitcode()), obstacles))
+            let lowered = passes::lower(&mut Symbols::new(&context, &sources), &module, signature)?;
+            Ok((Arc::<[u8]>::from(module.bitcode()), lowered))
         });
         let ir = lowered.as_ref().map_or(&collected, |(bitcode, _)| bitcode);
         self.cache.write(self.key, cache::IR, ir)?;
 
         let compiled = match lowered {
             Err(error) => Compiled::refused(failed(error)),
-            Ok((bitcode, obstacles)) => {
+            Ok((bitcode, passes::Lowered { obstacles, breach })) => {
                 let ptx = || in_module(&bitcode, move |module| ptx::compile(module, signature));
                 let sim = || self.host(&bitcode, HostImage::Sim);
-                let cpu = || match obstacles.first() {
-                    Some(&first) => Ok((
-                        Err(format!("it reaches {}", findings.obstacles[first].what)),
-                        false,
-                    )),
+                let mut remaining = obstacles.iter().map(|&it| &findings.obstacles[it]);
+                let host_only = remaining.find(|it| it.kind == ObstacleKind::HostOnly);
+                let cpu = || match host_only {
+                    Some(first) => Ok((Err(format!("it reaches {}", first.what)), false)),
                     None => self.cpu(&bitcode),
                 };
                 let (ptx, (sim, cpu)) = rayon::join(ptx, || rayon::join(sim, cpu));
                 let (cpu, has_v4) = cpu?;
                 Compiled {
                     obstacles,
+                    breach,
                     ptx,
                     sim: sim?.map(|object| object.needs),
                     grouping: (cpu.as_ref()).map_or(Grouping::None, |it| it.grouping.clone()),

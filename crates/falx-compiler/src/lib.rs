@@ -17,6 +17,7 @@ mod library;
 mod llvm;
 mod passes;
 mod report;
+mod sets;
 mod sources;
 mod symbols;
 mod target;

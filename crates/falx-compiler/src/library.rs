@@ -47,6 +47,7 @@ const GROUP_PLACE: [&str; 4] = [
 ];
 
 pub const CHECK_STACK: &str = "falx_device::fail::check_stack";
+pub const LACKS: &str = "falx_device::fail::lacks";
 pub const WRITE: &str = "falx_device::text::write";
 pub const LITERAL: &str = "falx_device::text::literal";
 pub const PLAIN: &str = "falx_device::text::plain";
@@ -125,6 +126,12 @@ pub fn retire(module: &Module<'_>, name: &str) {
     if let Some(linked) = module.function(name).filter(|it| it.is_internal()) {
         linked.set_name(&format!("{name}.linked"));
     }
+}
+
+/// The test of whether the device lacks some aspects.
+pub fn lacks<'c>(module: &Module<'c>) -> Value<'c> {
+    let context = module.context;
+    declare(module, LACKS, context.int(1).function(&[context.int(32)]))
 }
 
 /// Writes a call that fails the work-item, and ends the block.

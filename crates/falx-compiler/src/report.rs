@@ -1,8 +1,8 @@
-//! Warnings about kernels, in rustc's style.
+//! Warnings and errors about kernels, in rustc's style.
 
 use std::collections::BTreeSet;
 
-use falx_image::catalog::{Images, Obstacle};
+use falx_image::catalog::{Frame, Images, Obstacle, Source};
 
 /// One cause often leads to many obstacles. `cargo falx inspect` lists them all.
 const OBSTACLES_SHOWN: usize = 2;
@@ -14,8 +14,13 @@ pub fn warnings<'a>(kernels: impl Iterator<Item = &'a Images>) -> Vec<String> {
     let mut all = BTreeSet::new();
     for kernel in kernels {
         let place = kernel.source.as_ref().map(|it| (it.file.clone(), it.line));
-        let arrow = (kernel.source.as_ref()).map_or_else(String::new, |it| format!("\n  --> {it}"));
+        let arrow = arrow(kernel.source.as_ref());
         let name = &kernel.name;
+        if let Some(reason) = &kernel.invalid {
+            let text =
+                format!("warning: kernel `{name}` cannot be launched{arrow}\n   = note: {reason}");
+            all.insert((place.clone(), text));
+        }
         if let Err(reason) = &kernel.ptx {
             let text = format!(
                 "warning: kernel `{name}` cannot run on a GPU{arrow}\n   \
@@ -29,15 +34,45 @@ pub fn warnings<'a>(kernels: impl Iterator<Item = &'a Images>) -> Vec<String> {
             .filter(|it| !it.indirect)
             .take(OBSTACLES_SHOWN)
         {
-            let (what, detail) = (&obstacle.what, detail(obstacle));
-            let text = format!("warning: kernel `{name}` can reach {what}{arrow}{detail}");
+            let (what, chain, help) = (&obstacle.what, chain(obstacle), &obstacle.help);
+            let text = format!(
+                "warning: kernel `{name}` can reach {what}{arrow}{chain}\n   \
+                 = note: on any device but `cpu`, a work-item that gets there fails\n   = help: {help}"
+            );
             all.insert((place.clone(), text));
         }
     }
     all.into_iter().map(|(_, text)| text).collect()
 }
 
-fn detail(obstacle: &Obstacle) -> String {
+/// The error for a method that is marked for devices and needs the host.
+pub fn broken_promise(method: &str, source: Option<&Source>, obstacle: &Obstacle) -> String {
+    let (what, arrow, chain) = (&obstacle.what, arrow(source), chain(obstacle));
+    format!(
+        "`{method}` is `#[indirectly_callable]`, but reaches {what}{arrow}{chain}\n   \
+         = help: remove that, or remove the attribute so that only a call on a device fails"
+    )
+}
+
+/// The error for a kernel that declares no indirect calls and makes one.
+pub fn indirect_call(kernel: &str, source: Option<&Source>, call: &Frame) -> String {
+    let (arrow, function, place) = (arrow(source), &call.function, at(call));
+    format!(
+        "kernel `{kernel}` declares `NoIndirectCalls`, but makes one{arrow}\n   \
+         = note: in `{function}`{place}\n   \
+         = help: use a generic or an enum there, or remove the option"
+    )
+}
+
+fn arrow(source: Option<&Source>) -> String {
+    source.map_or_else(String::new, |source| format!("\n  --> {source}"))
+}
+
+fn at(frame: &Frame) -> String {
+    (frame.source.as_ref()).map_or_else(String::new, |source| format!(" at {source}"))
+}
+
+fn chain(obstacle: &Obstacle) -> String {
     let mut text = String::new();
     for (index, frame) in obstacle.chain.iter().enumerate() {
         let lead = if index == 0 {
@@ -45,13 +80,7 @@ fn detail(obstacle: &Obstacle) -> String {
         } else {
             "        through"
         };
-        text += &format!("\n   {lead} `{}`", frame.function);
-        if let Some(source) = &frame.source {
-            text += &format!(" at {source}");
-        }
+        text += &format!("\n   {lead} `{}`{}", frame.function, at(frame));
     }
-    let help = &obstacle.help;
-    format!(
-        "{text}\n   = note: on any device but `cpu`, a work-item that gets there fails\n   = help: {help}"
-    )
+    text
 }

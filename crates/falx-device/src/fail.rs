@@ -67,6 +67,12 @@ pub fn with(cause: Cause, detail: u64) -> ! {
     exit()
 }
 
+/// Whether the device lacks any of these aspects. A target that has them all answers for itself.
+#[inline(never)]
+pub fn lacks(aspects: u32) -> bool {
+    launch().missing_aspects & aspects != 0
+}
+
 /// Fails if the stack has grown past the launch's limit. Recursive functions start with this.
 #[inline(never)]
 pub fn check_stack() {

@@ -33,6 +33,13 @@ pub struct Source {
     pub line: u32,
 }
 
+impl Source {
+    /// The place, unless the line is zero, which stands for none.
+    pub fn new(file: String, line: u32) -> Option<Self> {
+        (line != 0).then_some(Self { file, line })
+    }
+}
+
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.file, self.line)
@@ -48,9 +55,63 @@ pub struct Frame {
     pub source: Option<Source>,
 }
 
-/// Something that a kernel can reach and that only the host can run.
+/// An optional feature of a device that code can need.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Aspect {
+    /// Arithmetic on 16-bit floats.
+    Fp16,
+    /// Arithmetic on 64-bit floats.
+    Fp64,
+    /// Atomic updates of 64 bits.
+    Atomic64,
+}
+
+impl Aspect {
+    /// All of them.
+    pub const ALL: [Self; 3] = [Self::Fp16, Self::Fp64, Self::Atomic64];
+
+    /// Its bit in a launch's `missing_aspects`.
+    pub const fn bit(self) -> u32 {
+        1 << self as u32
+    }
+}
+
+impl fmt::Display for Aspect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+/// An aspect without which a kernel is refused.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Requirement {
+    /// The aspect.
+    pub aspect: Aspect,
+    /// The path of a function that needs it.
+    pub function: String,
+}
+
+/// Why an [`Obstacle`] is one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ObstacleKind {
+    /// Only the host can run it.
+    HostOnly,
+    /// It is a method in a set that the kernel has not declared.
+    UndeclaredSet,
+    /// It is a function, whose path is `what`, and fails on a device without the aspect.
+    MissingAspect {
+        /// What it needs.
+        aspect: Aspect,
+        /// Whether it is in a set, so that a kernel that can reach it needs the aspect too.
+        is_required: bool,
+    },
+}
+
+/// Something that a kernel can reach and that fails the work-item that does.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Obstacle {
+    /// Why it fails.
+    pub kind: ObstacleKind,
     /// What it is, such as "the mutable static `app::COUNT`".
     pub what: String,
     /// What to do about it.
@@ -124,6 +185,10 @@ pub struct Images {
     pub cache_key: String,
     /// What fails when a work-item reaches it, by the index in the failure record.
     pub obstacles: Vec<Obstacle>,
+    /// What a device must have, each aspect once.
+    pub requirements: Vec<Requirement>,
+    /// Why its declarations make no sense, on any device.
+    pub invalid: Option<String>,
     /// For `cuda`.
     pub ptx: Result<Ptx, String>,
     /// For `sim`.
@@ -200,6 +265,8 @@ mod tests {
             name: name.into(),
             source: None,
             cache_key: String::new(),
+            requirements: Vec::new(),
+            invalid: None,
             obstacles: Vec::new(),
             ptx: Err("a reason".into()),
             sim: Ok(Needs::default()),

@@ -7,6 +7,7 @@ use std::any::TypeId;
 use std::mem::transmute;
 
 use crate::VERSION;
+use crate::calls::Calls;
 use crate::launch::Entry;
 
 /// The first bytes of a descriptor. This layout is the same in every [`VERSION`].
@@ -57,8 +58,8 @@ pub struct Kernel {
     pub id: TypeId,
     /// Runs work-items on the host. Images are compiled from this function.
     pub entry: Entry,
-    /// Never called. Its symbol names the closure, and its debug type lists what that captures.
-    pub closure: fn(),
+    /// Names the closure. So does its symbol, and its debug type lists what the closure captures.
+    pub closure: fn() -> &'static str,
     /// The size of the value that `entry` takes as its arguments.
     pub arguments_size: usize,
     /// The alignment of that value.
@@ -71,6 +72,8 @@ pub struct Kernel {
     pub is_grouped: bool,
     /// The sub-group size that it requires, or 0 if it takes the device's own.
     pub sub_group_size: usize,
+    /// What it declares about its indirect calls.
+    pub calls: Calls,
 }
 
 impl Kernel {
@@ -94,7 +97,13 @@ impl Kernel {
             float_mode,
             is_grouped: false,
             sub_group_size: 0,
+            calls: Calls::DEFAULT,
         }
+    }
+
+    /// The same kernel, with these declarations.
+    pub const fn calling(self, calls: Calls) -> Self {
+        Self { calls, ..self }
     }
 
     /// The same kernel, with work-groups or without.
@@ -107,7 +116,9 @@ impl Kernel {
     }
 }
 
-fn closure<F>() {}
+fn closure<F>() -> &'static str {
+    std::any::type_name::<F>()
+}
 
 /// A trait whose objects a kernel calls. Mentioning it gives the kernel all its [`Class`]es.
 #[repr(C)]
@@ -144,6 +155,8 @@ pub struct Class {
     pub base: TypeId,
     /// The vtable that rustc made for the pair.
     pub vtable: *const (),
+    /// The size of the type.
+    pub size: usize,
 }
 
 // SAFETY: a vtable is immutable and lives as long as the program.
@@ -160,6 +173,7 @@ impl Class {
             id: TypeId::of::<(T, *const D)>(),
             base: TypeId::of::<D>(),
             vtable,
+            size: size_of::<T>(),
         }
     }
 

@@ -90,6 +90,8 @@ pub struct Launch {
     /// How many bytes of stack a recursive kernel may use before it fails. The device must provide
     /// this much and the image's own `stack` on top.
     pub stack_size: usize,
+    /// The bits of the [aspects](crate::catalog::Aspect) that the device does not have.
+    pub missing_aspects: u32,
     /// The shape of its work-groups.
     pub group: Group,
 }

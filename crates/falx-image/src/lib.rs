@@ -2,12 +2,14 @@
 //! nothing here is a stable interface.
 //!
 //! - [`descriptor`]: constants that the runtime leaves in a program for the compiler to find.
+//! - [`calls`]: the sets of methods that a kernel may call.
 //! - [`catalog`]: what the compiler made of each kernel, as stored in the executable.
 //! - [`sections`]: where in the executable those are.
 //! - [`launch`]: what a running kernel is given.
 //! - [`group`]: what it is given besides, if it has work-groups.
 //! - [`failure`], [`output`] and [`message`]: what it gives back.
 
+pub mod calls;
 pub mod catalog;
 pub mod descriptor;
 pub mod failure;

@@ -7,7 +7,7 @@ use std::arch::asm;
 use std::slice;
 
 use crate::catalog::HostImage;
-use crate::descriptor::Class;
+use crate::descriptor::{Class, Kernel};
 use crate::launch::Entry;
 
 /// The section that holds the encoded catalog.
@@ -63,26 +63,56 @@ extern "C" fn describe<C: Describe>() -> &'static Class {
     C::CLASS
 }
 
+/// Adds a function's address to a section. It emits no code.
+macro_rules! list {
+    ($section:literal, $function:path) => {
+        // SAFETY: the directives only add to a section of their own.
+        unsafe {
+            asm!(
+                concat!(".pushsection ", $section, ",\"awR\",%progbits"),
+                ".balign 8",
+                ".quad {}",
+                ".popsection",
+                sym $function,
+                options(nomem, nostack, preserves_flags),
+            )
+        }
+    };
+}
+
 /// Lists `C` among [`classes`] from the start of the program, whether or not this call is reached.
-/// It emits no code.
 #[inline(always)]
 pub fn register<C: Describe>() {
-    // SAFETY: the directives only add to a section of their own.
-    unsafe {
-        asm!(
-            ".pushsection falx_classes,\"awR\",%progbits",
-            ".balign 8",
-            ".quad {}",
-            ".popsection",
-            sym describe::<C>,
-            options(nomem, nostack, preserves_flags),
-        );
-    }
+    list!("falx_classes", describe::<C>);
 }
 
 /// Every registered class, some more than once.
 pub fn classes() -> impl Iterator<Item = &'static Class> {
     section!("falx_classes", "awR", extern "C" fn() -> &'static Class)
+        .iter()
+        .map(|describe| describe())
+}
+
+/// A type that stands for one kernel.
+pub trait Launchable {
+    /// The kernel's descriptor.
+    const KERNEL: &'static Kernel;
+}
+
+extern "C" fn launchable<K: Launchable>() -> &'static Kernel {
+    K::KERNEL
+}
+
+/// The descriptor of `K`, which this lists among [`kernels`] as [`register`] lists a class.
+#[inline(always)]
+pub fn kernel<K: Launchable>() -> &'static Kernel {
+    list!("falx_kernels", launchable::<K>);
+    K::KERNEL
+}
+
+/// Every kernel that the program can launch, some more than once.
+pub fn kernels() -> impl Iterator<Item = &'static Kernel> {
+    section!("falx_kernels", "awR", extern "C" fn() -> &'static Kernel)
         .iter()
         .map(|describe| describe())
 }

@@ -1,6 +1,7 @@
 //! The macros of the `falx` crate, which re-exports and documents them.
 
 mod device_copy;
+mod indirectly_callable;
 mod polymorphic;
 
 use proc_macro::TokenStream;
@@ -27,4 +28,20 @@ pub fn polymorphic(arguments: TokenStream, input: TokenStream) -> TokenStream {
         .unwrap_or_else(Error::into_compile_error);
     output.extend(TokenStream::from(extra));
     output
+}
+
+/// Promises that this one override runs on devices, and puts it in a set.
+///
+/// If it needs the host, `cargo falx` fails the build. `#[indirectly_callable(SomeType)]` names the
+/// set, which a kernel must then declare with `options::Calls` to call the method through `dyn`.
+#[proc_macro_attribute]
+pub fn indirectly_callable(arguments: TokenStream, input: TokenStream) -> TokenStream {
+    indirectly_callable::expand(arguments.into(), input.clone().into())
+        // With the item as it was, the mistake causes no further errors.
+        .unwrap_or_else(|error| {
+            [error.into_compile_error(), input.into()]
+                .into_iter()
+                .collect()
+        })
+        .into()
 }

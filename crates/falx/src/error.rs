@@ -12,7 +12,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum ErrorKind {
     /// The device that was asked for does not exist or cannot be used.
     DeviceUnavailable,
-    /// The device has no code for the kernel.
+    /// The device has no code for the kernel, or lacks an aspect that it needs.
     KernelNotSupported,
     /// A range lies outside its buffer, or does not match its launch or its element type.
     InvalidRange,
@@ -31,6 +31,8 @@ pub enum ErrorKind {
     Panic,
     /// A work-item reached code that only the host can run.
     HostOnly,
+    /// A work-item called a method in a set that its kernel has not declared.
+    UndeclaredSet,
     /// A work-item recursed past the launch's stack size.
     StackOverflow,
     /// A work-item allocated past the launch's heap size.

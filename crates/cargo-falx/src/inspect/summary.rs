@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use falx_image::catalog::{Grouping, Images, Needs, Obstacle, Source};
+use falx_image::catalog::{Grouping, Images, Needs, Obstacle, ObstacleKind, Source};
 
 /// A kernel's name and place.
 pub struct Title<'a>(pub &'a Images);
@@ -42,6 +42,12 @@ impl Display for Summary<'_> {
             Ok(needs) => writeln!(f, "  sim   compiled, {}", list(*needs)),
             Err(reason) => writeln!(f, "  sim   no code: {reason}"),
         }?;
+        for need in &kernel.requirements {
+            writeln!(f, "  needs {}, for {}", need.aspect, need.function)?;
+        }
+        if let Some(reason) = &kernel.invalid {
+            writeln!(f, "  is refused everywhere: {reason}")?;
+        }
         kernel
             .obstacles
             .iter()
@@ -55,7 +61,14 @@ fn describe(obstacle: &Obstacle, f: &mut Formatter<'_>) -> fmt::Result {
     } else {
         ""
     };
-    writeln!(f, "  can reach {}{way}", obstacle.what)?;
+    match obstacle.kind {
+        ObstacleKind::MissingAspect { aspect, .. } => writeln!(
+            f,
+            "  can reach `{}`{way}, which needs {aspect}",
+            obstacle.what
+        ),
+        _ => writeln!(f, "  can reach {}{way}", obstacle.what),
+    }?;
     for frame in &obstacle.chain {
         writeln!(f, "    in {}{}", frame.function, at(frame.source.as_ref()))?;
     }
@@ -82,7 +95,7 @@ fn list(needs: Needs) -> String {
 
 #[cfg(test)]
 pub mod tests {
-    use falx_image::catalog::{Frame, Ptx};
+    use falx_image::catalog::{Aspect, Frame, Ptx, Requirement};
 
     use super::*;
 
@@ -102,7 +115,13 @@ pub mod tests {
             name: "app::main::{closure#0}".into(),
             source: source(12),
             cache_key: String::new(),
+            requirements: vec![Requirement {
+                aspect: Aspect::Fp64,
+                function: "app::area".into(),
+            }],
+            invalid: None,
             obstacles: vec![Obstacle {
+                kind: ObstacleKind::HostOnly,
                 what: "the C function `open`".into(),
                 help: "do this on the host".into(),
                 chain: vec![Frame {
@@ -128,6 +147,7 @@ app::main::{closure#0} at src/main.rs:12
   cuda  4 bytes of PTX, 48 bytes of stack, allocates
   cpu   runs as a closure: it reaches the host
   sim   compiled, 48 bytes of stack, allocates
+  needs fp64, for app::area
   can reach the C function `open`, through an indirect call
     in app::log at src/main.rs:3
     help: do this on the host

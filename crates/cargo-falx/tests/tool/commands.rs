@@ -97,6 +97,26 @@ fn warnings_are_shown_and_repeated_in_every_message_format() {
 }
 
 #[test]
+fn a_marked_method_that_needs_the_host_fails_the_build_with_its_calls() {
+    let workspace = Workspace::take();
+    let build = workspace
+        .falx("build --example broken_promise")
+        .exits_with(101);
+    build.says("Setting>::get` is `#[indirectly_callable]`, but reaches `std::process::id`");
+    build.says("through `broken_promise::from_the_host` at app/examples/broken_promise.rs:9");
+}
+
+#[test]
+fn an_indirect_call_in_a_kernel_that_declares_none_fails_the_build() {
+    let workspace = Workspace::take();
+    let build = workspace
+        .falx("build --example indirect_call")
+        .exits_with(101);
+    build.says("declares `NoIndirectCalls`, but makes one");
+    build.says("in `indirect_call::pick` at app/examples/indirect_call.rs:6");
+}
+
+#[test]
 fn other_targets_are_refused() {
     let workspace = Workspace::take();
     let refusal = "builds only for x86_64-unknown-linux-gnu, not for aarch64-apple-darwin";

@@ -2,7 +2,7 @@
 //!
 //! With one round the cost is the call itself. With 256 it is the divergence between neighbours.
 
-use falx::{Buffer, DeviceCopy, Object};
+use falx::{Buffer, DeviceCopy, Grouped, Object};
 
 use crate::bench::{Bench, Figure, Report};
 use crate::inputs::{mix, tabulate, verify};
@@ -74,16 +74,18 @@ impl Tagged {
     }
 }
 
-pub fn by_object<const ROUNDS: u32>(bench: &Bench) -> anyhow::Result<Report> {
-    let n = count::<ROUNDS>(bench);
-    let (objects, results) = (
-        tabulate(n, |_| Tagged::new(0).object::<ROUNDS>()),
-        tabulate(n, |_| 0),
-    );
+fn objects<const ROUNDS: u32>(bench: &Bench) -> falx::Result<Buffer<AnyOp<ROUNDS>>> {
+    let objects = tabulate(count::<ROUNDS>(bench), |_| Tagged::new(0).object());
     // As in the peers, the device builds the objects.
-    bench.queue.parallel_for(n, objects.write(), |i, object| {
-        *object = Tagged::new(i as u32).object::<ROUNDS>()
+    (bench.queue).parallel_for(objects.len(), objects.write(), |i, object| {
+        *object = Tagged::new(i as u32).object()
     })?;
+    Ok(objects)
+}
+
+pub fn by_object<const ROUNDS: u32>(bench: &Bench) -> anyhow::Result<Report> {
+    let (n, objects) = (count::<ROUNDS>(bench), objects::<ROUNDS>(bench)?);
+    let results = Buffer::zeroed(n)?;
     let seconds = bench.median_seconds(|q| {
         q.parallel_for(
             n,
@@ -92,6 +94,35 @@ pub fn by_object<const ROUNDS: u32>(bench: &Bench) -> anyhow::Result<Report> {
         )
     })?;
     report::<ROUNDS>(seconds, &results)
+}
+
+/// The same calls, on objects that are already grouped by class.
+pub fn grouped<const ROUNDS: u32>(bench: &Bench) -> anyhow::Result<Report> {
+    let objects = Grouped::new(&bench.queue, &objects::<ROUNDS>(bench)?)?;
+    let results = Buffer::zeroed(objects.len())?;
+    let seconds = bench.median_seconds(|q| visit(q, &objects, &results))?;
+    report::<ROUNDS>(seconds, &results)
+}
+
+/// What grouping them costs.
+pub fn grouping<const ROUNDS: u32>(bench: &Bench) -> anyhow::Result<Report> {
+    let (q, objects) = (&bench.queue, objects::<ROUNDS>(bench)?);
+    let seconds = bench.median_seconds(|q| Grouped::new(q, &objects))?;
+    let results = Buffer::zeroed(objects.len())?;
+    visit(q, &Grouped::new(q, &objects)?, &results)?;
+    report::<ROUNDS>(seconds, &results)
+}
+
+fn visit<const ROUNDS: u32>(
+    q: &falx::Queue,
+    objects: &Grouped<dyn Op<ROUNDS>, 8>,
+    results: &Buffer<u32>,
+) -> falx::Result<falx::Event> {
+    q.parallel_for(
+        objects.len(),
+        objects.visit(results.write()),
+        |_, (i, object, result)| *result = object.apply(i as u32),
+    )
 }
 
 pub fn by_switch<const ROUNDS: u32>(bench: &Bench) -> anyhow::Result<Report> {

@@ -43,8 +43,7 @@ pub fn is_standard(location: Metadata<'_>) -> bool {
 }
 
 pub fn source_of(scope: Metadata<'_>, line: u32) -> Option<Source> {
-    let file = scope.file()?.file_name();
-    (line != 0).then_some(Source { file, line })
+    Source::new(scope.file()?.file_name(), line)
 }
 
 impl<'c> Lines<'c> {

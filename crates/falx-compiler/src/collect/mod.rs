@@ -5,16 +5,18 @@
 //! work-item gets there. The device library and `core::fmt` are only declared at first, because
 //! most kernels lose their last use of them in [`crate::passes`], which calls [`link`] for the rest.
 
+mod aspects;
 mod body;
 mod data;
 mod functions;
+mod indirect;
 mod lines;
 mod policy;
 mod trail;
 
 use std::collections::VecDeque;
 
-use falx_image::catalog::{Obstacle, Source};
+use falx_image::catalog::{Obstacle, ObstacleKind, Requirement, Source};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::lines::Lines;
@@ -23,6 +25,7 @@ use self::trail::{Step, Trail};
 use crate::descriptors::Descriptors;
 use crate::library;
 use crate::llvm::{Error, Exposure, Module, Result, Value};
+use crate::sets::Set;
 use crate::symbols::Symbols;
 
 /// The name of an obstacle's function, before its number.
@@ -35,25 +38,31 @@ pub struct Findings {
     pub source: Option<Source>,
     /// By number. Optimization may show that some cannot be reached.
     pub obstacles: Vec<Obstacle>,
+    /// What it needs of a device for its own code.
+    pub requirements: Vec<Requirement>,
 }
 
-/// Fills `module` with `entry` and what it reaches. `closure` is the path of the kernel's closure.
+/// Fills `module` with `entry` and what it reaches. `closure` is the path of the kernel's closure,
+/// and `sets` are those that it declares.
 pub fn kernel<'c>(
     symbols: &mut Symbols<'c>,
     descriptors: &Descriptors<'c>,
     module: &Module<'c>,
     entry: Value<'c>,
     closure: &str,
+    sets: &[Set],
 ) -> Result<Findings> {
     let mut collector = Collector::new(symbols, descriptors, module, &|_| false);
     collector.lines = Some(Lines::new(module, closure));
     let root = collector.function(entry, true)?;
-    root.set_name(library::KERNEL);
     collector.finish()?;
+    let requirements = collector.guard_indirect(root, closure, sets);
+    root.set_name(library::KERNEL);
     root.set_exposure(Exposure::Kept);
     Ok(Findings {
         source: collector.lines.and_then(Lines::closure_source),
         obstacles: collector.obstacles,
+        requirements,
     })
 }
 
@@ -148,15 +157,21 @@ impl<'a, 'c> Collector<'a, 'c> {
 
     /// A function that fails with `problem`, for the instruction being copied.
     fn obstacle(&mut self, problem: Problem) -> Value<'c> {
+        self.add_obstacle(Obstacle {
+            kind: ObstacleKind::HostOnly,
+            what: problem.what,
+            help: problem.help.to_owned(),
+            chain: self.trail.chain(self.module.context),
+            indirect: self.trail.is_indirect(),
+        })
+    }
+
+    fn add_obstacle(&mut self, obstacle: Obstacle) -> Value<'c> {
         let context = self.module.context;
-        let known = self.obstacles.iter().position(|it| it.what == problem.what);
-        let number = known.unwrap_or_else(|| {
-            self.obstacles.push(Obstacle {
-                what: problem.what,
-                help: problem.help.to_owned(),
-                chain: self.trail.chain(context),
-                indirect: self.trail.is_indirect(),
-            });
+        let is_same =
+            |other: &Obstacle| (other.kind, &other.what) == (obstacle.kind, &obstacle.what);
+        let number = self.obstacles.iter().position(is_same).unwrap_or_else(|| {
+            self.obstacles.push(obstacle);
             self.obstacles.len() - 1
         });
         let name = format!("{OBSTACLE}{number}");

@@ -72,6 +72,13 @@ impl<'c> Value<'c> {
             .any(|user| !user.is(Opcode::LLVMCall) || user.arguments().contains(&self))
     }
 
+    /// Replaces the function wherever it is used other than by calling it.
+    pub fn replace_address(self, with: Self) {
+        let callers = self.callers();
+        self.replace_uses(with);
+        callers.into_iter().for_each(|call| call.set_callee(self));
+    }
+
     /// Moves the body to `other`, which has none, and whose parameters start as these do.
     pub fn move_body(self, other: Self) {
         for block in self.blocks() {

@@ -19,6 +19,10 @@ impl Context {
         Type::new(llvm!(LLVMIntTypeInContext(self.raw, bits)))
     }
 
+    pub fn f16(&self) -> Type<'_> {
+        Type::new(llvm!(LLVMHalfTypeInContext(self.raw)))
+    }
+
     pub fn f32(&self) -> Type<'_> {
         Type::new(llvm!(LLVMFloatTypeInContext(self.raw)))
     }
@@ -53,6 +57,14 @@ impl<'c> Type<'c> {
 
     pub fn is_vector(self) -> bool {
         self.kind() == TypeKind::LLVMVectorTypeKind
+    }
+
+    /// The element of a vector, or the type itself.
+    pub fn scalar(self) -> Self {
+        match self.is_vector() {
+            true => Self::new(llvm!(LLVMGetElementType(self.0))),
+            false => self,
+        }
     }
 
     /// What a function type returns.

@@ -94,11 +94,7 @@ pub fn on_addresses(module: &Module<'_>) -> Result<bool> {
         call_by_number(module, call, number, &cases);
     }
     for function in callees.taken {
-        let callers = function.callers();
-        function.replace_uses(context.address(numbers[&function]));
-        callers
-            .into_iter()
-            .for_each(|call| call.set_callee(function));
+        function.replace_address(context.address(numbers[&function]));
     }
     for lookup in lookups {
         let choose = switch(

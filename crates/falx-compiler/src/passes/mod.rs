@@ -4,6 +4,7 @@ mod aliasing;
 mod caches;
 mod callees;
 mod cold;
+mod direct_only;
 mod dispatch;
 pub mod flatten;
 mod float_mode;
@@ -14,6 +15,8 @@ mod obstacles;
 pub mod portable;
 pub mod stack;
 mod template;
+
+use falx_image::catalog::Frame;
 
 use crate::collect::link;
 use crate::descriptors::Signature;
@@ -43,27 +46,37 @@ fn simplify(module: &Module<'_>) -> Result<()> {
     module.run_with_inlining("thinlto-pre-link<O3>,globaldce", None, INLINE_THRESHOLD)
 }
 
+/// The allocator and formatting wait: LLVM removes many calls of the one while it is a known
+/// declaration, and `format` most calls of the other.
+fn is_early(name: &str) -> bool {
+    name.starts_with(library::PREFIX) && !name.starts_with(library::HEAP) && name != library::WRITE
+}
+
+/// What lowering found out about a kernel.
+pub struct Lowered {
+    /// The numbers of the obstacles that remain, which failure records index.
+    pub obstacles: Vec<usize>,
+    /// An indirect call that it promised not to make.
+    pub breach: Option<Frame>,
+}
+
 /// Lowers a collected kernel until it has only direct calls, and declares only intrinsics and math.
-/// Returns the numbers of the obstacles that remain, which failure records index.
 pub fn lower<'c>(
     symbols: &mut Symbols<'c>,
     module: &Module<'c>,
     signature: Signature,
-) -> Result<Vec<usize>> {
+) -> Result<Lowered> {
     // First, so that it touches the user's arithmetic and not the library's.
     float_mode::apply(module, signature.float_mode);
 
-    // The allocator and formatting wait: LLVM removes many calls of the one while it is a known
-    // declaration, and `format` most calls of the other.
-    let is_early = |name: &str| {
-        name.starts_with(library::PREFIX)
-            && !name.starts_with(library::HEAP)
-            && name != library::WRITE
-    };
     let entries = [library::ITEM, signature.grid(), library::RUN].map(str::to_owned);
     keep(symbols, module, &entries, &is_early)?;
     expose(module, library::KERNEL, Exposure::Internal);
     simplify(module)?;
+    let breach = signature
+        .is_direct_only
+        .then(|| direct_only::breach(module))
+        .flatten();
 
     // Inlining a method can show more calls on objects.
     while caches::forget(module) | dispatch::on_classes(module)? {
@@ -101,7 +114,32 @@ pub fn lower<'c>(
     aliasing::annotate(module);
     cold::shrink(module);
     module.verify()?;
-    Ok(obstacles)
+    Ok(Lowered { obstacles, breach })
+}
+
+/// The numbers of the obstacles that optimization leaves in a collected function.
+pub fn reachable_obstacles<'c>(
+    symbols: &mut Symbols<'c>,
+    module: &Module<'c>,
+) -> Result<Vec<usize>> {
+    link(symbols, module, &is_early)?;
+    simplify(module)?;
+    while caches::forget(module) {
+        simplify(module)?;
+    }
+    Ok(obstacles::define(module))
+}
+
+/// Removes the checks for aspects, for a target that has them all.
+pub fn assume_aspects(module: &Module<'_>) -> Result<()> {
+    let checks = module.calls_to(library::LACKS);
+    if checks.is_empty() {
+        return Ok(());
+    }
+    checks
+        .into_iter()
+        .for_each(|check| check.replace(check.ty().zero()));
+    module.run("function(simplifycfg)", None)
 }
 
 /// Links the library's functions `names` for the targets to call, and what else `wanted` accepts.
@@ -121,13 +159,13 @@ fn keep<'c>(
     for name in names {
         expose(module, name, Exposure::Kept);
     }
-    // A target gives `item`'s parameters their meaning, and may replace an approximation or an atomic.
+    // A target gives `item`'s parameters their meaning, and may replace the others.
     for function in module.definitions() {
-        if function.name() == library::ITEM
-            || [library::APPROX, library::ATOMICS]
-                .iter()
-                .any(|it| function.name().starts_with(it))
-        {
+        let name = function.name();
+        let is_replaceable = [library::APPROX, library::ATOMICS]
+            .iter()
+            .any(|it| name.starts_with(it));
+        if is_replaceable || [library::ITEM, library::LACKS].contains(&name) {
             function.set_exposure(Exposure::Opaque);
         }
     }

@@ -77,6 +77,12 @@ impl<T: DeviceCopy, const D: usize> Buffer<T, D> {
         }
     }
 
+    /// The same elements as another type of the same layout. The caller answers for their validity.
+    pub(super) fn recast<U: DeviceCopy>(&self) -> Buffer<U, D> {
+        const { assert!(size_of::<T>() == size_of::<U>() && align_of::<T>() == align_of::<U>()) };
+        Buffer::of(self.window.clone())
+    }
+
     /// Takes over a vector of elements in row-major order, without copying it.
     ///
     /// # Errors

@@ -3,7 +3,7 @@
 use std::alloc::Layout;
 use std::sync::Arc;
 
-use falx_image::descriptor;
+use falx_image::{descriptor, sections};
 
 use super::accessor::{Binder, Folding};
 use super::nd_range;
@@ -15,7 +15,7 @@ use crate::error::error;
 use crate::kernel::entry::{Arguments, Instance, is_folded};
 use crate::kernel::fold::Fold;
 use crate::runtime::{Command, Work};
-use crate::{Accessors, DeviceKind, Queue, Range, Result};
+use crate::{Accessors, Aspect, DeviceKind, KernelBundle, Queue, Range, Result};
 
 /// A kernel's command, and those that finish its reductions, to run after it in order.
 pub(crate) type Commands = (Command, Vec<Command>);
@@ -26,6 +26,8 @@ pub(crate) struct Launcher<'a> {
     pub queue: &'a Queue,
     pub label: &'a Label,
     pub sizes: Sizes,
+    /// What the kernel must be in.
+    pub bundle: Option<&'a KernelBundle>,
 }
 
 impl Launcher<'_> {
@@ -41,7 +43,7 @@ impl Launcher<'_> {
         A: Accessors<R>,
         F: for<'a> Fn(R::Item<'a>, A::View<'a>) + Copy + Send + Sync + 'static,
     {
-        let (descriptor, mut extent) = (Instance::<F, R, A, C>::PARALLEL, range.extent());
+        let (descriptor, mut extent) = (sections::kernel::<Instance<F, R, A, C>>(), range.extent());
         if const { is_folded::<R, A>() } {
             extent.is_folded = true;
             self.prepare::<R, _, F>(descriptor, extent, (accessors, Folding), kernel)
@@ -98,11 +100,23 @@ impl Launcher<'_> {
             ..self.sizes
         };
         let kernel = Kernel::of(descriptor)?;
+        let device = self.queue.device();
+        kernel.check(device.id(), device.aspects())?;
+        if let Some(bundle) = self.bundle {
+            bundle.admit(kernel, device)?;
+        }
         let code = backend.prepare(kernel, &sizes)?;
 
         let mut binder = Binder::new(Some(backend), axes);
         let fold = is_folded.then(|| Fold::new(range, self.is_like_gpu()));
-        (binder.launcher, binder.fold) = (Some(self), fold);
+        // The kernels that finish a reduction are falx's own, and need not be in the bundle.
+        (binder.launcher, binder.fold) = (
+            Some(Self {
+                bundle: None,
+                ..self
+            }),
+            fold,
+        );
         binder.local_end = sizes.groups.map_or(0, |groups| groups.local_bytes);
         let arguments = bind(&mut binder)?;
         if let Some(groups) = &mut sizes.groups {
@@ -118,6 +132,7 @@ impl Launcher<'_> {
             folded: fold.map(|fold| fold.range),
             arguments,
             sizes,
+            missing_aspects: Aspect::missing_from(device.aspects()),
         };
         let sequels = std::mem::take(&mut binder.sequels);
         let command = Command {

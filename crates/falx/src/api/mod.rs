@@ -2,9 +2,11 @@
 
 pub mod accessor;
 pub(crate) mod buffer;
+pub(crate) mod bundle;
 pub(crate) mod device;
 pub(crate) mod discovery;
 pub(crate) mod event;
+pub(crate) mod grouped;
 pub(crate) mod host;
 mod launch;
 pub(crate) mod nd_range;

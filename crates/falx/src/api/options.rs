@@ -1,4 +1,5 @@
-//! What [`Queue::with`](crate::Queue::with) takes: the types here, and events to wait for.
+//! What [`Queue::with`](crate::Queue::with) takes: the types here, events to wait for, and a
+//! [`KernelBundle`].
 //!
 //! ```
 //! use falx::options::{FastMath, Name};
@@ -10,10 +11,15 @@
 //! # Ok::<(), falx::Error>(())
 //! ```
 
+use std::marker::PhantomData;
+
+use falx_image::calls;
 use falx_image::descriptor::FloatMode;
 
-use crate::Event;
-use sealed::{Config, Settings};
+use crate::{Event, KernelBundle};
+#[doc(inline)]
+pub use falx_image::calls::DefaultSet;
+use sealed::{Config, Settings, Then};
 
 pub(crate) mod sealed {
     use std::sync::Arc;
@@ -27,6 +33,21 @@ pub(crate) mod sealed {
         const FLOAT_MODE: FloatMode;
         /// Zero for the device's own.
         const SUB_GROUP_SIZE: usize;
+        const CALLS: falx_image::calls::Calls;
+    }
+
+    /// The options `C`, and then the option `O`.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Then<C, O>(std::marker::PhantomData<(C, O)>);
+
+    /// No options.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Plain;
+
+    impl Config for Plain {
+        const FLOAT_MODE: FloatMode = FloatMode::Strict;
+        const SUB_GROUP_SIZE: usize = 0;
+        const CALLS: falx_image::calls::Calls = falx_image::calls::Calls::DEFAULT;
     }
 
     /// The options that only the runtime has to know.
@@ -35,6 +56,7 @@ pub(crate) mod sealed {
         pub(crate) name: Option<Arc<str>>,
         pub(crate) after: Vec<Event>,
         pub(crate) sizes: Sizes,
+        pub(crate) bundle: Option<crate::KernelBundle>,
     }
 
     pub trait Apply {
@@ -85,6 +107,7 @@ run_time_option! {
     [] StackSize, |StackSize(bytes), settings| settings.sizes.stack = Some(bytes);
     [] HeapSize, |HeapSize(bytes), settings| settings.sizes.heap = bytes;
     [] PrintBufferSize, |PrintBufferSize(bytes), settings| settings.sizes.output = bytes;
+    [] &KernelBundle, |bundle, settings| settings.bundle = Some(bundle.clone());
     [] Event, |event, settings| settings.after.push(event);
     [] &Event, |event, settings| settings.after.push(event.clone());
     [] &[Event], |events, settings| settings.after.extend_from_slice(events);
@@ -92,10 +115,23 @@ run_time_option! {
     [const N: usize] [&Event; N], |events, settings| settings.after.extend(events.into_iter().cloned());
 }
 
-/// No option at all.
-impl Config for Strict {
-    const FLOAT_MODE: FloatMode = FloatMode::Strict;
-    const SUB_GROUP_SIZE: usize = 0;
+/// An option that changes one or more of the constants of [`Config`].
+macro_rules! compile_time_option {
+    ([$($generics:tt)*] $Type:ty, $float_mode:expr, $sub_group_size:expr, $calls:expr) => {
+        impl<C: Config, $($generics)*> Config for Then<C, $Type> {
+            const FLOAT_MODE: FloatMode = $float_mode;
+            const SUB_GROUP_SIZE: usize = $sub_group_size;
+            const CALLS: calls::Calls = $calls;
+        }
+
+        impl<$($generics)*> sealed::Apply for $Type {
+            fn apply(self, _: &mut Settings) {}
+        }
+
+        impl<C: Config, $($generics)*> LaunchOption<C> for $Type {
+            type Config = Then<C, Self>;
+        }
+    };
 }
 
 /// Requires [sub-groups](crate::SubGroup) of `N` work-items in a kernel over an
@@ -104,21 +140,10 @@ impl Config for Strict {
 #[derive(Clone, Copy, Debug)]
 pub struct SubGroupSize<const N: usize>;
 
-impl<C: Config, const N: usize> Config for (C, SubGroupSize<N>) {
-    const FLOAT_MODE: FloatMode = C::FLOAT_MODE;
-    const SUB_GROUP_SIZE: usize = {
-        assert!(N != 0, "a sub-group has at least one work-item");
-        N
-    };
-}
-
-impl<const N: usize> sealed::Apply for SubGroupSize<N> {
-    fn apply(self, _: &mut Settings) {}
-}
-
-impl<C: Config, const N: usize> LaunchOption<C> for SubGroupSize<N> {
-    type Config = (C, Self);
-}
+compile_time_option!([const N: usize] SubGroupSize<N>, C::FLOAT_MODE, {
+    assert!(N != 0, "a sub-group has at least one work-item");
+    N
+}, C::CALLS);
 
 macro_rules! float_mode {
     ($($(#[$doc:meta])* $name:ident = $mode:ident;)+) => {$(
@@ -126,18 +151,7 @@ macro_rules! float_mode {
         #[derive(Clone, Copy, Debug)]
         pub struct $name;
 
-        impl<C: Config> Config for (C, $name) {
-            const FLOAT_MODE: FloatMode = FloatMode::$mode;
-            const SUB_GROUP_SIZE: usize = C::SUB_GROUP_SIZE;
-        }
-
-        impl sealed::Apply for $name {
-            fn apply(self, _: &mut Settings) {}
-        }
-
-        impl<C: Config> LaunchOption<C> for $name {
-            type Config = (C, Self);
-        }
+        compile_time_option!([] $name, FloatMode::$mode, C::SUB_GROUP_SIZE, C::CALLS);
     )+};
 }
 
@@ -149,3 +163,31 @@ float_mode! {
     /// [`Contract`], and also reassociation and approximate division, roots and functions.
     FastMath = Fast;
 }
+
+/// Declares that the kernel calls the methods marked
+/// [`#[indirectly_callable(Set)]`](crate::indirectly_callable), and so needs their aspects.
+///
+/// Give it once for each set. A kernel that declares none may call the [`DefaultSet`]; one that
+/// declares others must name that too. Any kernel may call methods that have no mark.
+pub struct Calls<Set: ?Sized>(PhantomData<fn(&Set)>);
+
+impl<Set: ?Sized> Calls<Set> {
+    /// The option.
+    pub const fn new() -> Self {
+        Self(PhantomData)
+    }
+}
+
+impl<Set: ?Sized> Default for Calls<Set> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// Promises that the kernel calls nothing through `dyn` or a function pointer. If such a call
+/// remains after inlining, `cargo falx` fails the build and names it.
+#[derive(Clone, Copy, Debug)]
+pub struct NoIndirectCalls;
+
+compile_time_option!([Set: ?Sized + 'static] Calls<Set>, C::FLOAT_MODE, C::SUB_GROUP_SIZE, C::CALLS.and_set::<Set>());
+compile_time_option!([] NoIndirectCalls, C::FLOAT_MODE, C::SUB_GROUP_SIZE, calls::Calls { direct_only: 1, ..C::CALLS });

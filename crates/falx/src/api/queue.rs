@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::discovery;
-use super::options::{LaunchOption, Strict};
+use super::options::LaunchOption;
+use super::options::sealed::Plain;
 use super::recording::Recorder;
 use crate::backend::Backend;
 use crate::error::error;
@@ -69,7 +70,7 @@ impl Queue {
     }
 
     /// Starts a command that has [options](crate::options), or that waits for events.
-    pub fn with<O: LaunchOption<Strict>>(&self, option: O) -> Submission<'_, O::Config> {
+    pub fn with<O: LaunchOption<Plain>>(&self, option: O) -> Submission<'_, O::Config> {
         Submission::new(self).with(option)
     }
 

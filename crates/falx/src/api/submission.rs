@@ -3,11 +3,13 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use falx_image::sections;
+
 use super::accessor::Binder;
 use super::event::Event;
 use super::launch::{Commands, Launcher};
-use super::options::sealed::{Config, Settings};
-use super::options::{LaunchOption, Strict};
+use super::options::LaunchOption;
+use super::options::sealed::{Config, Plain, Settings};
 use super::range::Extent;
 use crate::backend::{Fill, Label, Op, Transfer};
 use crate::error::error;
@@ -19,7 +21,7 @@ use crate::{Accessors, Buffer, DeviceCopy, Queue, Range, Result, SingleTask};
 /// One command's options, made by [`Queue::with`]. Its methods are the queue's own.
 #[derive(Clone, Debug)]
 #[must_use = "nothing is submitted until a command such as `parallel_for` is called"]
-pub struct Submission<'q, C = Strict> {
+pub struct Submission<'q, C = Plain> {
     pub(super) draft: Draft<'q>,
     config: PhantomData<C>,
 }
@@ -62,7 +64,7 @@ impl<'q, C: Config> Submission<'q, C> {
         A: Accessors<SingleTask>,
         F: for<'a> Fn(A::View<'a>) + Copy + Send + Sync + 'static,
     {
-        let descriptor = Instance::<F, SingleTask, A, C>::SINGLE;
+        let descriptor = sections::kernel::<Instance<F, SingleTask, A, C>>();
         (self.draft)
             .launch(|launcher| launcher.prepare(descriptor, Extent::of([1; 3]), accessors, kernel))
     }
@@ -153,6 +155,7 @@ impl Draft<'_> {
             queue,
             label,
             sizes,
+            bundle: self.settings.bundle.as_ref(),
         })
         .map_err(|error| refused(label, error))?;
         let mut event = self.submit_command(first)?;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use falx_image::catalog;
 use falx_image::group::MAX_ITEMS;
 
 use super::Backend;
@@ -46,6 +47,22 @@ impl Aspect {
         Self::UsmHost,
         Self::UsmShared,
     ];
+
+    pub(crate) fn of_code(aspect: catalog::Aspect) -> Self {
+        match aspect {
+            catalog::Aspect::Fp16 => Self::Fp16,
+            catalog::Aspect::Fp64 => Self::Fp64,
+            catalog::Aspect::Atomic64 => Self::Atomic64,
+        }
+    }
+
+    /// The bits of the aspects that code can need and that are not `present`.
+    pub(crate) fn missing_from(present: &[Self]) -> u32 {
+        let all = catalog::Aspect::ALL.into_iter();
+        all.filter(|&it| !present.contains(&Self::of_code(it)))
+            .map(catalog::Aspect::bit)
+            .sum()
+    }
 }
 
 /// How large things can be on a device.

@@ -5,7 +5,7 @@ use std::ptr::{self, NonNull};
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 
-use falx_image::catalog::{self, Catalog, HostImage, Images, Needs};
+use falx_image::catalog::{self, Catalog, HostImage, Images, Needs, Requirement};
 use falx_image::group::Group;
 use falx_image::launch::Entry;
 use falx_image::{descriptor, sections};
@@ -13,7 +13,7 @@ use parking_lot::RwLock;
 use rustc_hash::FxHashMap;
 
 use crate::error::error;
-use crate::{Error, Result};
+use crate::{Aspect, Error, Result};
 
 static CATALOG: LazyLock<Result<Option<Catalog>, catalog::Error>> =
     LazyLock::new(|| sections::catalog().map(Catalog::decode).transpose());
@@ -56,6 +56,31 @@ impl Kernel {
 
     pub fn images(&self) -> Option<&Images> {
         self.compiled.as_ref().map(|(_, images)| images)
+    }
+
+    /// The path of its closure.
+    pub fn name(&self) -> &str {
+        self.images()
+            .map_or_else(|| (self.descriptor.closure)(), |images| &images.name)
+    }
+
+    /// Refuses a kernel whose declarations make no sense, or that needs more than `aspects`.
+    pub fn check(&self, device: &str, aspects: &[Aspect]) -> Result<()> {
+        let Some(images) = self.images() else {
+            return Ok(());
+        };
+        let name = &images.name;
+        if let Some(reason) = &images.invalid {
+            return Err(error!(KernelNotSupported, "`{name}` cannot run: {reason}"));
+        }
+        let mut needs = images.requirements.iter();
+        match needs.find(|need| !aspects.contains(&Aspect::of_code(need.aspect))) {
+            Some(Requirement { aspect, function }) => Err(error!(
+                KernelNotSupported,
+                "`{name}` cannot run on {device}, which lacks {aspect}: `{function}` needs it"
+            )),
+            None => Ok(()),
+        }
     }
 
     pub fn entry(&self, image: HostImage) -> Option<Entry> {

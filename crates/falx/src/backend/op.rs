@@ -73,6 +73,8 @@ pub(crate) struct Call {
     pub folded: Option<[usize; 3]>,
     pub arguments: Arguments,
     pub sizes: Sizes,
+    /// As in [`falx_image::launch::Launch`].
+    pub missing_aspects: u32,
 }
 
 impl Call {

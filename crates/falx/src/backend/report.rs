@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use falx_image::catalog::Obstacle;
+use falx_image::catalog::{Obstacle, ObstacleKind};
 use falx_image::failure::{Cause, Report};
 use falx_image::output::Printed;
 
@@ -19,7 +19,7 @@ impl Call {
             Cause::Obstacle => {
                 let images = self.kernel.images();
                 let obstacle = images.and_then(|images| images.obstacles.get(detail as usize));
-                (ErrorKind::HostOnly, reached(obstacle))
+                reached(obstacle)
             }
             Cause::StackOverflow => (
                 ErrorKind::StackOverflow,
@@ -96,19 +96,36 @@ pub(super) fn panicked(report: &Report) -> String {
     }
 }
 
-fn reached(obstacle: Option<&Obstacle>) -> String {
+fn reached(obstacle: Option<&Obstacle>) -> (ErrorKind, String) {
     let Some(Obstacle {
-        what, help, chain, ..
+        kind,
+        what,
+        help,
+        chain,
+        ..
     }) = obstacle
     else {
-        return "reached code that only the host can run".into();
+        return (
+            ErrorKind::HostOnly,
+            "reached code that only the host can run".into(),
+        );
     };
-    let mut text = format!("reached {what}, which only the host can run");
+    let (kind, mut text) = match kind {
+        ObstacleKind::HostOnly => (
+            ErrorKind::HostOnly,
+            format!("reached {what}; only the host can run that"),
+        ),
+        ObstacleKind::UndeclaredSet => (ErrorKind::UndeclaredSet, format!("called {what}")),
+        ObstacleKind::MissingAspect { aspect, .. } => (
+            ErrorKind::KernelNotSupported,
+            format!("reached `{what}`, which needs {aspect}, on a device without it"),
+        ),
+    };
     for frame in chain {
         let _ = write!(text, "\n  through `{}`", frame.function);
         if let Some(source) = &frame.source {
             let _ = write!(text, " at {source}");
         }
     }
-    text + "\n  help: " + help
+    (kind, text + "\n  help: " + help)
 }

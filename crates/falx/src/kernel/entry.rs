@@ -6,6 +6,7 @@ use falx_device::intrinsics::enter_item;
 use falx_image::descriptor::Kernel;
 use falx_image::group::Member;
 use falx_image::launch::{Launch, Work};
+use falx_image::sections::Launchable;
 
 use super::fold::Fold;
 use super::raw::shared;
@@ -39,6 +40,14 @@ impl Position {
         member: Member::NONE,
     };
 
+    /// Another work-item of a range of one dimension.
+    #[inline(always)]
+    pub(crate) fn moved_to(&self, index: usize) -> Self {
+        let mut other = *self;
+        (other.id[2], other.index) = (index, index);
+        other
+    }
+
     /// The index of its own element in a buffer of `D` dimensions.
     #[inline(always)]
     pub(crate) fn element<const D: usize>(&self) -> [usize; D] {
@@ -59,14 +68,14 @@ pub(crate) const fn is_folded<R: Range, A: Accessors<R>>() -> bool {
 /// Stands for the closure `F`, with the range `R`, the accessors `A` and the options `C`.
 pub(crate) struct Instance<F, R, A, C>(PhantomData<(F, R, A, C)>);
 
-impl<F, R, A, C> Instance<F, R, A, C>
+impl<F, R, A, C> Launchable for Instance<F, R, A, C>
 where
     F: for<'a> Fn(R::Item<'a>, A::View<'a>) + Copy + 'static,
     R: Range,
     A: Accessors<R>,
     C: Config,
 {
-    pub const PARALLEL: &'static Kernel = &if is_folded::<R, A>() {
+    const KERNEL: &'static Kernel = &if is_folded::<R, A>() {
         Kernel::new::<Self, F, Arguments<F, (A::Raw, Fold)>>(
             folded::<F, R, A>,
             R::DIMENSIONS,
@@ -79,17 +88,19 @@ where
             C::FLOAT_MODE,
         )
         .grouped(R::IS_GROUPED, C::SUB_GROUP_SIZE)
-    };
+    }
+    .calling(C::CALLS);
 }
 
-impl<F, A, C> Instance<F, SingleTask, A, C>
+impl<F, A, C> Launchable for Instance<F, SingleTask, A, C>
 where
     F: for<'a> Fn(A::View<'a>) + Copy + 'static,
     A: Accessors<SingleTask>,
     C: Config,
 {
-    pub const SINGLE: &'static Kernel =
-        &Kernel::new::<Self, F, Arguments<F, A::Raw>>(single::<F, A>, 0, C::FLOAT_MODE);
+    const KERNEL: &'static Kernel =
+        &Kernel::new::<Self, F, Arguments<F, A::Raw>>(single::<F, A>, 0, C::FLOAT_MODE)
+            .calling(C::CALLS);
 }
 
 /// # Safety

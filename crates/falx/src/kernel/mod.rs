@@ -7,6 +7,8 @@
 pub(crate) mod atomic;
 pub(crate) mod entry;
 pub(crate) mod fold;
+pub(crate) mod function;
+pub(crate) mod grouped;
 pub(crate) mod item;
 pub(crate) mod local;
 pub mod object;

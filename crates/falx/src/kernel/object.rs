@@ -76,6 +76,25 @@ where
     };
 }
 
+/// Makes `T` a class of `D` in this program, and returns its id.
+#[inline]
+pub(crate) fn class_id<T: 'static, D: ?Sized + 'static, Witness>() -> u64
+where
+    Witness: ?Sized + Polymorphic<T, D>,
+{
+    sections::register::<ClassOf<T, D, Witness>>();
+    Class::id_of::<T, D>()
+}
+
+/// Attaches the vtable of `class` to the address of an object of `size` bytes.
+#[inline(always)]
+pub(super) fn unsize<D: ?Sized + 'static>(object: *const u8, class: u64, size: usize) -> *mut D {
+    const { assert!(size_of::<*mut D>() == 16, "an object is a `dyn Trait`") };
+    let vtable = falx_device::classes::vtable(const { &Base::of::<D>() }, class, object, size);
+    // SAFETY: `ClassOf` checked this layout, and the vtable is that of a class of `D`.
+    unsafe { transmute_copy(&[object.cast(), vtable]) }
+}
+
 impl<D: ?Sized + 'static, const N: usize> Object<D, N> {
     /// Stores `value`. A class that does not fit fails the build.
     #[inline]
@@ -99,15 +118,39 @@ impl<D: ?Sized + 'static, const N: usize> Object<D, N> {
                 "a class in an `Object` may be aligned to at most 16 bytes"
             );
         }
-        sections::register::<ClassOf<T, D, Witness>>();
         let mut object = Self {
             value: MaybeUninit::uninit(),
-            class: Class::id_of::<T, D>(),
+            class: class_id::<T, D, Witness>(),
             base: PhantomData,
         };
         // SAFETY: `value` is the first field, and was checked above to be large and aligned enough.
         unsafe { object.value.as_mut_ptr().cast::<T>().write(value) };
         object
+    }
+
+    /// # Safety
+    /// `value` points at `size` bytes that were the value of an object of this type and class.
+    #[inline(always)]
+    pub(crate) unsafe fn from_parts(class: u64, value: *const u8, size: usize) -> Self {
+        let mut object = Self {
+            value: MaybeUninit::uninit(),
+            class,
+            base: PhantomData,
+        };
+        // SAFETY: they fitted before.
+        unsafe {
+            object
+                .value
+                .as_mut_ptr()
+                .cast::<u8>()
+                .copy_from_nonoverlapping(value, size)
+        };
+        object
+    }
+
+    #[inline(always)]
+    pub(crate) fn class(&self) -> u64 {
+        self.class
     }
 
     /// Whether the class is `T`.
@@ -131,15 +174,6 @@ impl<D: ?Sized + 'static, const N: usize> Object<D, N> {
         self.is::<T>()
             .then(|| unsafe { &mut *self.value.as_mut_ptr().cast() })
     }
-
-    /// Attaches the vtable of `class` to the address of an object.
-    #[inline(always)]
-    fn unsize(object: *const Self, class: u64) -> *mut D {
-        let base = const { &Base::of::<D>() };
-        let vtable = falx_device::classes::vtable(base, class, object.cast(), size_of::<Self>());
-        // SAFETY: `ClassOf` checked this layout, and the vtable is that of a class of `D`.
-        unsafe { transmute_copy(&[object.cast(), vtable]) }
-    }
 }
 
 impl<D: ?Sized + 'static, const N: usize> Deref for Object<D, N> {
@@ -148,7 +182,7 @@ impl<D: ?Sized + 'static, const N: usize> Deref for Object<D, N> {
     #[inline(always)]
     fn deref(&self) -> &D {
         // SAFETY: the object starts with a value of its class.
-        unsafe { &*Self::unsize(self, self.class) }
+        unsafe { &*unsize((&raw const *self).cast(), self.class, size_of::<Self>()) }
     }
 }
 
@@ -157,7 +191,7 @@ impl<D: ?Sized + 'static, const N: usize> DerefMut for Object<D, N> {
     fn deref_mut(&mut self) -> &mut D {
         let class = self.class;
         // SAFETY: the object starts with a value of its class, and the pointer is exclusive.
-        unsafe { &mut *Self::unsize(&raw mut *self, class) }
+        unsafe { &mut *unsize((&raw mut *self).cast(), class, size_of::<Self>()) }
     }
 }
 
@@ -187,7 +221,16 @@ impl<D: ?Sized + fmt::Debug + 'static, const N: usize> fmt::Debug for Object<D, 
 /// ```
 #[macro_export]
 macro_rules! object {
-    ($value:expr => $($bound:tt)+) => {{
+    ($value:expr => $($bound:tt)+) => {
+        $crate::__with_witness!($crate::Object<dyn $($bound)+, _>, $value, $($bound)+)
+    };
+}
+
+/// The orphan rule forbids a blanket impl for a foreign trait, so a local type carries it.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __with_witness {
+    ($Holder:ty, $value:expr, $($bound:tt)+) => {{
         struct FalxWitness;
         // SAFETY: `NULL` is what the trait asks for.
         unsafe impl<FalxClass: $($bound)+ + 'static> $crate::Polymorphic<FalxClass, dyn $($bound)+>
@@ -195,6 +238,6 @@ macro_rules! object {
         {
             const NULL: *const (dyn $($bound)+) = ::core::ptr::null::<FalxClass>();
         }
-        $crate::Object::<dyn $($bound)+, _>::with_witness::<_, FalxWitness>($value)
+        <$Holder>::with_witness::<_, FalxWitness>($value)
     }};
 }

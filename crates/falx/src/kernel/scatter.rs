@@ -111,6 +111,12 @@ impl<T: Pod, const D: usize> ScatterView<'_, T, D> {
 }
 
 impl<T> ScatterView<'_, T> {
+    /// The first byte.
+    #[inline(always)]
+    pub(crate) fn start(&self) -> *mut u8 {
+        self.raw.start
+    }
+
     /// The number of elements.
     #[inline(always)]
     pub fn len(&self) -> usize {

@@ -42,7 +42,7 @@ fn captured_addresses_are_refused_by_name() {
 
     let literal = "hello";
     refused(
-        run(move || literal.bytes().count() as u32),
+        run(move || literal.chars().count() as u32),
         &["host address", "literal`"],
     );
     let leaked: &'static u32 = Box::leak(Box::new(5));

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use falx::{Buffer, Device, DeviceCopy, ErrorKind, Object, Queue};
+use falx::{Buffer, Device, DeviceCopy, ErrorKind, FnPtr, Object, Queue, usm};
 
 use crate::support::{is_compiled, queue};
 
@@ -254,4 +254,61 @@ fn an_unknown_class_id_is_an_error() {
             "{error}"
         );
     }
+}
+
+#[test]
+fn a_trait_its_classes_and_its_kernels_may_be_in_four_crates() {
+    let q = queue();
+    let (signals, out) = (
+        signal_builder::build(&q, 4).unwrap(),
+        Buffer::from_vec(vec![0; 4]),
+    );
+    let accessors = (signals.read(), out.write());
+    (q.parallel_for(4, accessors, |i, (signals, out)| {
+        *out = signals[i].unwrap().at(6)
+    }))
+    .unwrap();
+    assert_eq!(out.to_vec().unwrap(), [6, 1, 18, 0]);
+}
+
+#[test]
+fn functions_and_plain_closures_are_data() {
+    fn halve(x: u32, _: bool) -> u32 {
+        x / 2
+    }
+    type Step = FnPtr<dyn Fn(u32, bool) -> u32>;
+    assert_eq!(size_of::<Step>(), 8);
+    let q = queue();
+    let steps = Buffer::from_vec(vec![
+        Step::new(halve),
+        Step::new(|x, add| x + u32::from(add)),
+        Step::new(halve),
+    ]);
+    (q.single_task(steps.write(), |steps| steps[2] = Step::new(|x, _| x * x))).unwrap();
+    let last = falx::fn_ptr!(|all: &[u32]| all[all.len() - 1] => Fn(&[u32]) -> u32);
+    let out = Buffer::from_vec(vec![0; 3]);
+    let accessors = (steps.read(), out.write());
+    (q.parallel_for(3, accessors, move |i, (steps, out)| {
+        *out = steps[i](last(&[1, 10]), true)
+    }))
+    .unwrap();
+    assert_eq!(out.to_vec().unwrap(), [5, 11, 100]);
+
+    let steps = steps.to_vec().unwrap();
+    assert_eq!(steps[2](7, false), 49);
+    assert!(steps[0] == Step::new(halve) && steps[0] != steps[2]);
+}
+
+#[test]
+fn objects_in_usm_are_called() {
+    let q = queue();
+    let shapes = usm::DeviceMemory::new(q.device(), 3, shape(0)).unwrap();
+    let (shapes_at, out) = (shapes.ptr(), Buffer::from_vec(vec![0.0; 3]));
+    // SAFETY: each work-item has its own element.
+    let build = move |i: usize, ()| unsafe { shapes_at.set(i, shape(i * (i + 1) / 2)) };
+    q.parallel_for(3, (), build).unwrap().wait().unwrap();
+    // SAFETY: nothing writes them any more.
+    let kernel = move |i: usize, out: &mut f32| *out = unsafe { shapes_at.get(i) }.area();
+    q.parallel_for(3, out.write(), kernel).unwrap();
+    assert_eq!(out.to_vec().unwrap(), [0.0, 2.0, 27.0]);
 }

@@ -37,6 +37,8 @@ pub fn compile(
     // `sim` computes as a GPU does. `cpu` calls the C library, as the rest of the program does.
     if image == HostImage::Sim {
         portable::bind(module, signature.float_mode);
+    } else {
+        crate::passes::assume_aspects(module)?;
     }
     if image != HostImage::Sim {
         groups::unobserve(module);

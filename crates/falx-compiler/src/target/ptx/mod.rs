@@ -42,6 +42,7 @@ pub fn compile(module: &Module<'_>, signature: Signature) -> Result<Ptx> {
     let machine = Machine::new("nvptx64-nvidia-cuda", "sm_70", "+ptx78")?;
     machine.adopt(module);
     portable::bind(module, signature.float_mode);
+    crate::passes::assume_aspects(module)?;
     for (name, instruction) in APPROXIMATIONS {
         if let Some(function) = module.function(&format!("{}{name}", library::APPROX)) {
             function.replace(module.declare(instruction, function.value_type()));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::api::launch::Launcher;
-use crate::api::options::Strict;
+use crate::api::options::sealed::Plain;
 use crate::api::window::Window;
 use crate::backend::{Backend, Block};
 use crate::error::error;
@@ -19,7 +19,8 @@ use crate::{Accessors, Range, Result};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sharing {
     Readers,
-    Scatterers,
+    /// Those that use words of this size: atomics of different sizes must not race.
+    Scatterers(usize),
     Nobody,
 }
 
@@ -112,7 +113,7 @@ impl<'a> Binder<'a> {
         F: for<'v> Fn(R::Item<'v>, A::View<'v>) + Copy + Send + Sync + 'static,
     {
         let launcher = self.launcher.expect("only a kernel has a sequel");
-        let (command, sequels) = launcher.parallel::<Strict, R, A, F>(range, accessors, kernel)?;
+        let (command, sequels) = launcher.parallel::<Plain, R, A, F>(range, accessors, kernel)?;
         self.sequels.push(command);
         self.sequels.extend(sequels);
         Ok(())
@@ -137,7 +138,7 @@ impl<'a> Binder<'a> {
             Err(error!(
                 OverlappingAccess,
                 "its accessors {} and {} overlap in {} bytes of buffer {}, which is allowed only \
-                 if both read or both scatter. Use `write()` alone, which also reads, or a second \
+                 if both read, or both scatter types of one alignment. Use `write()` alone, which also reads, or a second \
                  buffer",
                 index + 1,
                 self.uses.len() + 1,

@@ -281,7 +281,7 @@ impl<R: Range, T: DeviceCopy> Accessors<R> for WriteChunks<T> {
 impl<R, T: DeviceCopy + Pod, const D: usize> Accessors<R> for Scatter<T, D> {
     type View<'a> = ScatterView<'a, T, D>;
     plumbing!(D, shared, |access, binder| access
-        .bind(binder, Sharing::Scatterers));
+        .bind(binder, Sharing::Scatterers(align_of::<T>().min(8))));
 
     #[inline(always)]
     unsafe fn view<'a>(raw: &mut Raw<D>, _: &Position) -> Self::View<'a> {

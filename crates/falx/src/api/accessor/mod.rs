@@ -16,6 +16,7 @@
 
 mod binder;
 mod buffers;
+mod grouped;
 mod groups;
 pub(crate) mod local;
 mod reduction;
@@ -26,6 +27,8 @@ pub use buffers::{Atomic, Read, Scatter, Write, WriteChunks, WritePadded};
 pub use local::LocalAtomic;
 pub(crate) use reduction::Folding;
 pub use reduction::Reduction;
+
+pub use grouped::{ReadGrouped, Visit, VisitMut};
 
 pub use crate::kernel::reducer::{Max, Min, Number, Operation, Reducer, Sum};
 pub use crate::kernel::slices::Slices;

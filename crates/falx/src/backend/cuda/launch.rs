@@ -34,6 +34,7 @@ pub(super) fn context(call: &Call, status: Status, failure: *mut Failure) -> Lau
         heap: Heap::NONE,
         stack_size: stack_size(call),
         group: (call.sizes.groups).map_or(Group::NONE, |groups| groups.context()),
+        missing_aspects: call.missing_aspects,
     }
 }
 

@@ -228,6 +228,7 @@ impl<'a> Run<'a> {
                 size: heap.1,
             },
             stack_size: self.stack,
+            missing_aspects: self.call.missing_aspects,
             group: Group::NONE,
         }
     }
