@@ -35,6 +35,14 @@ impl Signature {
             false => library::GRID,
         }
     }
+
+    /// The function that runs its work-items in batches on `cpu`.
+    pub fn batches(self) -> &'static str {
+        match self.is_grouped {
+            true => library::GROUP,
+            false => library::ROW,
+        }
+    }
 }
 
 pub struct Kernel<'c> {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use falx_image::catalog::{
-    Frame, Grouping, HostImage, Images, Needs, ObstacleKind, Ptx, Requirement,
+    Frame, Grouping, HostImage, Images, Lanes, Needs, ObstacleKind, Ptx, Requirement,
 };
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +59,7 @@ struct Compiled {
     sim: Result<Needs, String>,
     cpu: Result<Needs, String>,
     grouping: Grouping,
+    lanes: Lanes,
     has_v4: bool,
 }
 
@@ -186,6 +187,7 @@ impl Collected {
                 sim: compiled.sim,
                 cpu: compiled.cpu,
                 grouping: compiled.grouping,
+                lanes: compiled.lanes,
             },
             entries,
             is_new,
@@ -210,6 +212,7 @@ impl Compiled {
             sim: Err(reason.clone()),
             cpu: Err(reason),
             grouping: Grouping::None,
+            lanes: Lanes::None,
             has_v4: false,
         }
     }
@@ -275,6 +278,7 @@ impl Job<'_> {
                     ptx,
                     sim: sim?.map(|object| object.needs),
                     grouping: (cpu.as_ref()).map_or(Grouping::None, |it| it.grouping.clone()),
+                    lanes: (cpu.as_ref()).map_or(Lanes::None, |it| it.lanes.clone()),
                     cpu: cpu.map(|object| object.needs),
                     has_v4,
                 }

@@ -13,6 +13,14 @@ pub const GRID: &str = "falx_device::entry::grid";
 pub const GROUP_GRID: &str = "falx_device::entry::group_grid";
 pub const RUN: &str = "falx_device::entry::run";
 
+pub const ROW: &str = "falx_device::cpu::row";
+pub const GROUP: &str = "falx_device::cpu::group";
+pub const LANE: &str = "falx_device::cpu::lane";
+pub const WIDE: &str = "falx_device::cpu::wide";
+pub const NARROW: &str = "falx_device::cpu::narrow";
+pub const WIDTH: &str = "falx_device::cpu::width";
+pub const RESERVE: &str = "falx_device::cpu::reserve";
+
 pub const KERNEL: &str = "falx_device::intrinsics::kernel";
 /// The intrinsics that give the first parameters of [`ITEM`], in order.
 pub const IMPLICIT: [&str; 3] = [
@@ -76,6 +84,7 @@ pub fn is_intrinsic(path: &str) -> bool {
     is_pure(path)
         || CONVERGENT.contains(&path)
         || [EXIT, KERNEL, OBSERVE, ENTER_ITEM].contains(&path)
+        || [WIDE, NARROW, WIDTH, RESERVE].contains(&path)
 }
 
 /// Whether this is a hook that passes `fmt::Arguments` on to [`WRITE`].

@@ -39,7 +39,7 @@ pub unsafe fn item(
 }
 
 #[inline(always)]
-fn index_of(launch: &Launch, [plane, row, column]: [usize; 3]) -> u64 {
+pub(crate) fn index_of(launch: &Launch, [plane, row, column]: [usize; 3]) -> u64 {
     ((plane * launch.range[1] + row) * launch.range[2] + column) as u64
 }
 

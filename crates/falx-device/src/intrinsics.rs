@@ -2,7 +2,7 @@
 
 use falx_image::launch::{Launch, Work};
 
-fn only_in_images() -> ! {
+pub(crate) fn only_in_images() -> ! {
     unreachable!("this intrinsic exists only in compiled kernels")
 }
 

@@ -173,6 +173,18 @@ pub enum Grouping {
     Fibers(String),
 }
 
+/// How many work-items `cpu`'s image for x86-64-v3 runs at once.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Lanes {
+    /// The kernel is a single task, runs on fibers or has no image.
+    #[default]
+    None,
+    /// This many neighbours, in the lanes of vectors. The image for x86-64-v4 may run twice as many.
+    Many(u32),
+    /// One, for this reason: a clause such as "it calls `app::parse`".
+    One(String),
+}
+
 /// Everything about one kernel. Each target has its code, or the reason that it has none, as a
 /// clause such as "it captures a host address in `name`".
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -197,6 +209,8 @@ pub struct Images {
     pub cpu: Result<Needs, String>,
     /// How that image runs work-groups.
     pub grouping: Grouping,
+    /// Whether that image is vectorized across work-items.
+    pub lanes: Lanes,
 }
 
 /// The kernels of one executable.
@@ -272,6 +286,7 @@ mod tests {
             sim: Ok(Needs::default()),
             cpu: Ok(Needs::default()),
             grouping: Grouping::None,
+            lanes: Lanes::None,
         }
     }
 

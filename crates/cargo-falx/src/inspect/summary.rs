@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use falx_image::catalog::{Grouping, Images, Needs, Obstacle, ObstacleKind, Source};
+use falx_image::catalog::{Grouping, Images, Lanes, Needs, Obstacle, ObstacleKind, Source};
 
 /// A kernel's name and place.
 pub struct Title<'a>(pub &'a Images);
@@ -35,8 +35,16 @@ impl Display for Summary<'_> {
         }?;
         match &kernel.grouping {
             Grouping::None => Ok(()),
-            Grouping::Whole => writeln!(f, "        runs a whole work-group in each call"),
+            Grouping::Whole => writeln!(
+                f,
+                "        is split at its barriers into loops over work-items"
+            ),
             Grouping::Fibers(reason) => writeln!(f, "        runs work-items on fibers: {reason}"),
+        }?;
+        match &kernel.lanes {
+            Lanes::None => Ok(()),
+            Lanes::Many(count) => writeln!(f, "        is vectorized across {count} work-items"),
+            Lanes::One(reason) => writeln!(f, "        is a plain loop over work-items: {reason}"),
         }?;
         match &kernel.sim {
             Ok(needs) => writeln!(f, "  sim   compiled, {}", list(*needs)),
@@ -137,6 +145,7 @@ pub mod tests {
             sim: Ok(needs),
             cpu: Err("it reaches the host".into()),
             grouping: Grouping::None,
+            lanes: Lanes::None,
         }
     }
 

@@ -4,15 +4,15 @@ use super::{Block, Context, Type, UNNAMED, Value, raw, sys};
 
 /// A place to write instructions.
 pub struct Builder<'c> {
-    raw: sys::LLVMBuilderRef,
-    _context: &'c Context,
+    pub(super) raw: sys::LLVMBuilderRef,
+    pub(super) context: &'c Context,
 }
 
 impl Context {
     fn builder(&self) -> Builder<'_> {
         Builder {
             raw: llvm!(LLVMCreateBuilderInContext(self.raw)),
-            _context: self,
+            context: self,
         }
     }
 

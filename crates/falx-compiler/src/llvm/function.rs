@@ -121,6 +121,10 @@ impl<'c> Block<'c> {
         successors(first, |instruction| instruction.next())
     }
 
+    pub fn move_before(self, other: Self) {
+        llvm!(LLVMMoveBasicBlockBefore(self.0, other.0));
+    }
+
     pub fn terminator(self) -> Value<'c> {
         Value::new(llvm!(LLVMGetBasicBlockTerminator(self.0)))
     }

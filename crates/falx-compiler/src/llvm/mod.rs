@@ -57,6 +57,7 @@ mod machine;
 mod module;
 mod types;
 mod value;
+mod vector;
 
 use std::ffi::{CStr, CString, c_char};
 
@@ -67,6 +68,7 @@ pub use debug::{LineTable, Metadata};
 pub use function::Block;
 pub use library::{isolate, load};
 pub use llvm_sys::{LLVMAtomicOrdering as Ordering, LLVMOpcode as Opcode, LLVMValueKind as Kind};
+pub use llvm_sys::{LLVMIntPredicate as Predicate, LLVMRealPredicate as RealPredicate};
 pub use machine::{Emit, Machine};
 pub use module::Module;
 pub use types::Type;

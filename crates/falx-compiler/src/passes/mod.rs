@@ -69,7 +69,14 @@ pub fn lower<'c>(
     // First, so that it touches the user's arithmetic and not the library's.
     float_mode::apply(module, signature.float_mode);
 
-    let entries = [library::ITEM, signature.grid(), library::RUN].map(str::to_owned);
+    let entries = [
+        library::ITEM,
+        signature.grid(),
+        library::RUN,
+        signature.batches(),
+        library::LANE,
+    ]
+    .map(str::to_owned);
     keep(symbols, module, &entries, &is_early)?;
     expose(module, library::KERNEL, Exposure::Internal);
     simplify(module)?;

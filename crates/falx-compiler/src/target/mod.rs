@@ -17,6 +17,12 @@ fn optimize(
     pipeline: &str,
     inlining: i32,
 ) -> Result<Needs> {
+    close(module, entry)?;
+    finish(module, machine, pipeline, inlining)
+}
+
+/// Keeps only what `entry` reaches, and passes the implicit parameters down.
+fn close(module: &Module<'_>, entry: &str) -> Result<()> {
     for function in module
         .definitions()
         .into_iter()
@@ -27,7 +33,10 @@ fn optimize(
     module.run("globaldce", None)?;
     flatten::switches(module);
     implicit::thread(module)?;
-    module.verify()?;
+    module.verify()
+}
+
+fn finish(module: &Module<'_>, machine: &Machine, pipeline: &str, inlining: i32) -> Result<Needs> {
     module.run_with_inlining(pipeline, Some(machine), inlining)?;
 
     let has = |prefix: &str| {

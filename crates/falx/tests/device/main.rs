@@ -22,6 +22,7 @@ mod huge_ranges;
 mod images;
 mod indirect;
 mod integers;
+mod lanes;
 mod launches;
 mod layout;
 mod objects;

@@ -21,11 +21,11 @@ done:
 define internal void @$ENTRY_items(
     ptr noalias readonly dereferenceable($ARGUMENTS_SIZE) %arguments,
     ptr noalias readonly %launch, ptr noalias readonly %work, ptr %frame) noinline nounwind {
-  call void @"falx_device::entry::run"(ptr %arguments, ptr %launch, ptr %work, ptr %frame) alwaysinline
+  call void @"$RUN"(ptr %arguments, ptr %launch, ptr %work, ptr %frame) alwaysinline
   ret void
 }
 
-declare void @"falx_device::entry::run"(ptr, ptr, ptr, ptr)
+declare void @"$RUN"(ptr, ptr, ptr, ptr)
 declare ptr @"falx_device::intrinsics::frame"()
 
 define void @"falx_device::intrinsics::exit"() alwaysinline noreturn nounwind {

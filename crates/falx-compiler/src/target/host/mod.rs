@@ -1,10 +1,14 @@
 //! The host's own processor, for `cpu` and `sim`.
 
+mod batches;
 mod fibers;
+mod lanes;
+mod split;
 
-use falx_image::catalog::{Grouping, HostImage, Needs};
+use falx_image::catalog::{Grouping, HostImage, Lanes, Needs};
 
 use crate::descriptors::Signature;
+use crate::library::RUN;
 use crate::llvm::{Emit, Machine, Module, Opcode, Place, Result};
 use crate::passes::{groups, portable};
 use crate::sources::HOST;
@@ -13,6 +17,7 @@ pub struct Object {
     pub bytes: Vec<u8>,
     pub needs: Needs,
     pub grouping: Grouping,
+    pub lanes: Lanes,
     /// Whether it fills AVX2's vectors, and so may gain from wider ones.
     pub is_vectorized: bool,
 }
@@ -43,18 +48,29 @@ pub fn compile(
     if image != HostImage::Sim {
         groups::unobserve(module);
     }
-    let grouping = match signature.is_grouped {
-        false => Grouping::None,
-        true => {
-            fibers::link(module)?;
-            Grouping::Fibers(match signature.sub_group_size {
-                0 | 1 => "it was not split at its barriers".into(),
-                size => format!("it requires sub-groups of {size}"),
-            })
-        }
+    let grouping = match (signature.is_grouped, image) {
+        (false, _) => Grouping::None,
+        (true, HostImage::Sim) => Grouping::Fibers("it is for `sim`".into()),
+        (true, _) => batches::obstacle(module, signature).map_or(Grouping::Whole, Grouping::Fibers),
     };
+    let has_fibers = matches!(grouping, Grouping::Fibers(_));
+    let has_batches = image != HostImage::Sim && signature.dimensions > 0 && !has_fibers;
     let size = signature.arguments_size.max(1);
-    let values: [(&str, &dyn ToString); 2] = [("$ENTRY", &entry), ("$ARGUMENTS_SIZE", &size)];
+    if has_fibers {
+        fibers::link(module)?;
+    } else if has_batches {
+        batches::link(module, size)?;
+    }
+    let run = if has_batches {
+        signature.batches()
+    } else {
+        RUN
+    };
+    let values: [(&str, &dyn ToString); 3] = [
+        ("$ENTRY", &entry),
+        ("$ARGUMENTS_SIZE", &size),
+        ("$RUN", &run),
+    ];
     module.link_text(&super::fill(include_str!("entry.ll"), &values))?;
     for function in module.definitions() {
         for (key, value) in [
@@ -65,7 +81,15 @@ pub fn compile(
         }
     }
 
-    let needs = super::optimize(module, &machine, entry, pipeline, 250)?;
+    super::close(module, entry)?;
+    let steps = match has_batches {
+        true => batches::finish(module, if image == HostImage::V4 { 512 } else { 256 })?,
+        false => batches::Steps::default(),
+    };
+    let mut needs = super::finish(module, &machine, pipeline, 250)?;
+    if grouping == Grouping::Whole {
+        needs.stack = steps.state + needs.stack.div_ceil(falx_image::group::MAX_ITEMS);
+    }
     let is_vectorized = module.instructions().into_iter().any(|instruction| {
         let ty = instruction.ty();
         ty.is_vector() && module.size_of(ty) >= 32 && !instruction.is(Opcode::LLVMLoad)
@@ -74,6 +98,7 @@ pub fn compile(
         bytes: machine.emit(module, Emit::Object)?,
         needs,
         grouping,
+        lanes: steps.lanes,
         is_vectorized,
     })
 }

@@ -1,0 +1,169 @@
+//! Making the steps that `falx_device::cpu` runs: vectorized if that pays, and split at barriers.
+
+use falx_image::catalog::Lanes;
+use falx_image::launch::{Launch, Work};
+use indexmap::IndexSet;
+
+use super::lanes::{self, Vectors};
+use super::split::{self, State};
+use crate::descriptors::Signature;
+use crate::library::{BARRIER, ITEM, LANE, NARROW, RESERVE, RUN, WIDE, WIDTH};
+use crate::llvm::{Module, Opcode, Result, Value};
+use crate::passes::stack;
+
+/// The parameter of a step that counts up along a batch.
+const COLUMN: usize = 6;
+/// Larger kernels are seldom vectorized, and trying would lengthen the build.
+const MAX_INSTRUCTIONS: usize = 5000;
+/// Every work-item of a group has its variables on one stack.
+const MAX_STACK: usize = 64 << 10;
+/// The rows of a group must be a whole number of batches, and are often short.
+const GROUP_LANES: u32 = 16;
+
+/// Uses what the shared passes learned last: which memory is disjoint, and which is not atomic.
+const SIMPLIFY: &str = "sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,\
+    loop-mssa(licm),gvn,instcombine<no-verify-fixpoint>,adce,simplifycfg";
+const TIDY: &str = "sroa,sccp,early-cse,instcombine<no-verify-fixpoint>,adce,simplifycfg,lcssa";
+
+/// What became of a kernel's steps.
+#[derive(Default)]
+pub struct Steps {
+    pub lanes: Lanes,
+    /// The bytes of stack that each work-item of a group keeps at barriers.
+    pub state: usize,
+}
+
+/// Why the kernel's groups must run on fibers, if they must.
+pub fn obstacle(module: &Module<'_>, signature: Signature) -> Option<String> {
+    if signature.sub_group_size > 1 {
+        Some(format!(
+            "it requires sub-groups of {}",
+            signature.sub_group_size
+        ))
+    } else if !stack::recursive(module).is_empty() {
+        Some("it recurses".into())
+    } else {
+        let is_large = stack::depth(module) > MAX_STACK;
+        is_large.then(|| format!("it may need over {MAX_STACK} bytes of stack"))
+    }
+}
+
+pub fn link(module: &Module<'_>, arguments_size: u64) -> Result<()> {
+    module.link_text(&crate::target::fill(
+        include_str!("batches.ll"),
+        &[
+            ("$ARGUMENTS_SIZE", &arguments_size),
+            ("$LAUNCH_SIZE", &size_of::<Launch>()),
+            ("$WORK_SIZE", &size_of::<Work>()),
+        ],
+    ))
+}
+
+/// Finishes the steps, in a module whose only declarations are LLVM's, math and falx's intrinsics.
+pub fn finish(module: &Module<'_>, vector_bits: u32) -> Result<Steps> {
+    let function = |name| module.function(name).expect("the entry reaches it");
+    let narrow = module.function(NARROW);
+    let is_large = function(ITEM).instructions().len() > MAX_INSTRUCTIONS;
+    inline_into_steps(module, !is_large)?;
+
+    let wide = function(WIDE);
+    let width = if is_large {
+        Err(format!("it has over {MAX_INSTRUCTIONS} instructions"))
+    } else {
+        simplify(module, wide)?;
+        let vectors = Vectors {
+            bits: vector_bits,
+            max_lanes: narrow.map_or(64, |_| GROUP_LANES.min(vector_bits / 32)),
+        };
+        lanes::vectorize(module, wide, COLUMN, vectors)?
+    };
+    let count = u64::from(*width.as_ref().unwrap_or(&1));
+    for call in module.calls_to(WIDTH) {
+        call.replace(call.ty().constant(count));
+    }
+
+    let mut state = State::default();
+    if let Some(narrow) = narrow {
+        simplify(module, narrow)?;
+        for (step, items) in [(narrow, 1)]
+            .into_iter()
+            .chain((count > 1).then_some((wide, count)))
+        {
+            module.run_on(step, TIDY)?;
+            let own = split::at_barriers(module, step);
+            state.size = state.size.max(own.size.div_ceil(items));
+            state.alignment = state.alignment.max(own.alignment);
+        }
+        for call in module.calls_to(RESERVE) {
+            let each = module.context.int(8).array(state.size);
+            let room = module.context.before(call).reserve(each, call.operand(0));
+            room.set_alignment(state.alignment);
+            call.replace(room);
+        }
+    }
+    if count == 1 {
+        for call in wide.callers() {
+            call.replace(call.ty().poison());
+        }
+    }
+    for step in narrow.into_iter().chain([wide]).chain(module.function(RUN)) {
+        step.remove_attribute("noinline");
+        module.context.mark(step, &["alwaysinline"]);
+    }
+    module.run("globaldce", None)?;
+    module.verify()?;
+    Ok(Steps {
+        lanes: width.map_or_else(Lanes::One, Lanes::Many),
+        state: state.size as usize,
+    })
+}
+
+/// Gives each step its own copy of the work-item's code, down to every barrier.
+fn inline_into_steps(module: &Module<'_>, is_wide_wanted: bool) -> Result<()> {
+    let is_step = |function: Value<'_>| [WIDE, NARROW].contains(&function.name());
+    let mut inlined: IndexSet<_> = module.function(BARRIER).into_iter().collect();
+    let mut calls = module.calls_to(LANE);
+    calls.retain(|call| is_wide_wanted || call.block().function().name() != WIDE);
+    calls.extend(
+        module
+            .calls_to(ITEM)
+            .into_iter()
+            .filter(|it| it.block().function().name() == LANE),
+    );
+    let mut next = 0;
+    while let Some(&callee) = inlined.get_index(next) {
+        let callers = callee.callers();
+        let owners = callers.iter().map(|call| call.block().function());
+        inlined.extend(owners.filter(|&it| !is_step(it)));
+        if next > 0 {
+            calls.extend(callers);
+        }
+        next += 1;
+    }
+    for call in calls {
+        call.remove_attribute("noinline");
+        module.context.mark(call, &["alwaysinline"]);
+    }
+    module.run("always-inline", None)
+}
+
+/// Afterwards the step claims nothing that holds only within one work-item's run.
+fn simplify<'c>(module: &Module<'c>, step: Value<'c>) -> Result<()> {
+    module.run_on(step, SIMPLIFY)?;
+    for instruction in step.instructions() {
+        if is_hint(instruction) {
+            instruction.erase();
+            continue;
+        }
+        for kind in ["alias.scope", "noalias"] {
+            module.context.attach(instruction, kind, None);
+        }
+    }
+    Ok(())
+}
+
+fn is_hint(instruction: Value<'_>) -> bool {
+    let hints = ["llvm.lifetime.", "llvm.assume", "llvm.experimental.noalias"];
+    instruction.is(Opcode::LLVMCall)
+        && (hints.iter()).any(|hint| instruction.callee().name().starts_with(hint))
+}
