@@ -108,7 +108,10 @@ impl Launcher<'_> {
         let code = backend.prepare(kernel, &sizes)?;
 
         let mut binder = Binder::new(Some(backend), axes);
-        let fold = is_folded.then(|| Fold::new(range, self.is_like_gpu()));
+        let fold = is_folded.then(|| match self.is_like_gpu() {
+            true => Fold::for_gpu(range),
+            false => Fold::for_cpu(range, backend.lanes(kernel)),
+        });
         // The kernels that finish a reduction are falx's own, and need not be in the bundle.
         (binder.launcher, binder.fold) = (
             Some(Self {
@@ -128,7 +131,7 @@ impl Launcher<'_> {
             label: self.label.clone(),
             kernel,
             code,
-            range: fold.map_or(range, |fold| [1, 1, fold.threads]),
+            range: fold.map_or(range, |fold| fold.threads()),
             folded: fold.map(|fold| fold.range),
             arguments,
             sizes,

@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 use std::{fs, iter, thread};
 
-use falx_image::catalog::HostImage;
+use falx_image::catalog::{HostImage, Lanes};
 use falx_image::group::MAX_ITEMS;
 use parking_lot::RwLock;
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
@@ -104,11 +104,26 @@ impl Backend for Cpu {
         }
     }
 
+    fn lanes(&self, kernel: &'static Kernel) -> usize {
+        let image = self
+            .images
+            .iter()
+            .find(|&&image| kernel.entry(image).is_some());
+        match (kernel.images().map(|images| &images.lanes), image) {
+            (Some(&Lanes::Many(lanes)), Some(HostImage::V4)) => 2 * lanes as usize,
+            (Some(&Lanes::Many(lanes)), Some(_)) => lanes as usize,
+            _ => 1,
+        }
+    }
+
     unsafe fn run(&self, op: &Op) -> Result<()> {
         // SAFETY: the caller vouches for the operation's memory.
         unsafe {
             match op {
-                Op::Kernel(call) => return Run::launch(call, STACK, None, |run| spread(call, run)),
+                Op::Kernel(call) => {
+                    let lanes = self.lanes(call.kernel);
+                    return Run::launch(call, STACK, None, |run| spread(call, run, lanes));
+                }
                 Op::Copy(transfer) => host::copy(transfer),
                 Op::Fill(fill) => host::fill(fill),
                 Op::Prefetch { .. } => {}
@@ -126,6 +141,8 @@ impl Backend for Cpu {
 struct Remaining {
     next: AtomicUsize,
     items: usize,
+    /// Every share but the last is a multiple of this.
+    batch: usize,
 }
 
 impl Remaining {
@@ -136,7 +153,7 @@ impl Remaining {
         let end = |start: usize| {
             let share = ((self.items - start) / (*CORES * 8)).max(least);
             let share = if share > 64 { share & !63 } else { share };
-            start + share.min(self.items - start)
+            start + share.next_multiple_of(self.batch).min(self.items - start)
         };
         let claim = |start| (start < self.items).then(|| end(start));
         let start = self.next.fetch_update(Relaxed, Relaxed, claim).ok()?;
@@ -148,12 +165,14 @@ impl Remaining {
 ///
 /// # Safety
 /// As [`Backend::run`].
-unsafe fn spread(call: &Call, run: &Run) {
+unsafe fn spread(call: &Call, run: &Run, lanes: usize) {
     let items = call.units();
     if items == 1 {
         // SAFETY: this is the only work-item.
         return unsafe { run.work(iter::once(0..1)) };
     }
+    let has_batches = call.sizes.groups.is_none() && items >= lanes * *CORES;
+    let batch = if has_batches { lanes } else { 1 };
     let started = Instant::now();
     let item_time = &call.kernel.item_time;
     let expected =
@@ -169,7 +188,9 @@ unsafe fn spread(call: &Call, run: &Run) {
             }
             done += (3 * start)
                 .max(items / (*CORES * 8))
-                .clamp(1, items - start);
+                .max(1)
+                .next_multiple_of(batch)
+                .min(items - start);
             Some(start..done)
         });
         // SAFETY: the shares are disjoint.
@@ -179,7 +200,7 @@ unsafe fn spread(call: &Call, run: &Run) {
     if done < items {
         let next = AtomicUsize::new(done);
         // SAFETY: what remains has not been run.
-        busy += unsafe { share(run, Remaining { next, items }) };
+        busy += unsafe { share(run, Remaining { next, items, batch }) };
     }
     item_time.store((busy.as_nanos() * 1000 / items as u128) as u64, Relaxed);
 }

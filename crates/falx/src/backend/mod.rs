@@ -38,6 +38,11 @@ pub(crate) trait Backend: Send + Sync {
     /// Finds or loads a kernel's code, ready for a launch with these sizes.
     fn prepare(&self, kernel: &'static Kernel, sizes: &Sizes) -> Result<Code>;
 
+    /// How many neighbouring work-items of the kernel one of the host's cores runs at once.
+    fn lanes(&self, _kernel: &'static Kernel) -> usize {
+        1
+    }
+
     /// Does one operation, and returns when it has finished.
     ///
     /// # Safety

@@ -159,12 +159,12 @@ where
         raw: (raw, fold),
     } = *unsafe { shared(arguments.cast::<Arguments<F, (A::Raw, Fold)>>()) };
     let start = A::declare(raw);
-    let (mut thread, mut left) = (work.id[2], work.count);
+    let ([_, row, mut column], mut left) = (work.id, work.count);
     while left != 0 {
         let mut raw = start;
-        fold.each(thread, R::DIMENSIONS, |id, index| {
+        fold.each([row, column], R::DIMENSIONS, |id, index| {
             // Either of these tells a failure's report which work-item it was.
-            work.id[2] = index;
+            work.id = [0, 0, index];
             enter_item(index as u64);
             let position = Position {
                 id,
@@ -176,8 +176,8 @@ where
             closure(R::item(&position), unsafe { A::view(&mut raw, &position) });
         });
         // SAFETY: the thread has run its last work-item.
-        unsafe { A::finish(&raw, thread) };
-        thread = thread.wrapping_add(1);
+        unsafe { A::finish(&raw, fold.thread([row, column])) };
+        column = column.wrapping_add(1);
         left = left.wrapping_sub(1);
     }
 }

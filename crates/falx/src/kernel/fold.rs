@@ -1,57 +1,76 @@
 //! How a launch with reductions shares its range among fewer threads, each with one partial result.
 //!
-//! The shares depend only on the range and the kind of device, so neither does the result.
+//! The shares depend only on the range, the kernel and the device, and so does the result.
 
 /// The threads of a GPU: enough for a few waves, so that the last one matters little.
 const GPU_THREADS: usize = 1 << 20;
 /// The shares of a CPU: enough to keep many cores evenly busy.
-const CPU_THREADS: usize = 1 << 10;
+const CPU_ROWS: usize = 1 << 9;
 
-/// Thread `t` runs every `step`-th of the `span` work-items from `t * spacing` on.
+/// Threads stand in rows. A row takes `span` consecutive work-items, or the last row all that are
+/// left, and deals them out to its threads in turn, so that neighbours read neighbouring elements.
 #[derive(Clone, Copy, Debug)]
 pub struct Fold {
-    pub(crate) threads: usize,
     pub(crate) range: [usize; 3],
-    items: usize,
-    spacing: usize,
-    span: usize,
+    rows: usize,
+    /// The threads in a row.
     step: usize,
     /// `step`, as an id.
     id_step: [usize; 3],
+    items: usize,
+    span: usize,
 }
 
 impl Fold {
-    /// Neighbouring threads of a GPU take neighbouring work-items. Other threads take a run each.
-    pub(crate) fn new(range: [usize; 3], is_gpu: bool) -> Self {
+    /// One long row.
+    pub(crate) fn for_gpu(range: [usize; 3]) -> Self {
+        Self::new(range, 1, GPU_THREADS)
+    }
+
+    /// Rows of as many threads as a core runs at once.
+    pub(crate) fn for_cpu(range: [usize; 3], lanes: usize) -> Self {
+        Self::new(range, CPU_ROWS, lanes)
+    }
+
+    fn new(range: [usize; 3], most_rows: usize, most_columns: usize) -> Self {
         let items: usize = range.iter().product();
-        let (threads, spacing, span, step) = if is_gpu {
-            (items.min(GPU_THREADS), 1, items, GPU_THREADS)
-        } else {
-            let run = items.div_ceil(CPU_THREADS).max(1);
-            (items.div_ceil(run), run, run, 1)
-        };
+        let step = items.clamp(1, most_columns);
+        let span = (items / step).div_ceil(most_rows).max(1) * step;
         Self {
-            threads,
             range,
-            items,
-            spacing,
-            span,
+            rows: items / span,
             step,
             id_step: unravel(range, step, 3),
+            items,
+            span,
         }
+    }
+
+    /// The range of the threads.
+    pub(crate) fn threads(&self) -> [usize; 3] {
+        [1, self.rows, self.step]
+    }
+
+    /// The row-major index of a thread.
+    #[inline(always)]
+    pub(crate) fn thread(&self, [row, column]: [usize; 2]) -> usize {
+        row.wrapping_mul(self.step).wrapping_add(column)
     }
 
     /// Calls `run` with the id and the index of each of this thread's work-items.
     #[inline(always)]
     pub(crate) fn each(
         &self,
-        thread: usize,
+        [row, column]: [usize; 2],
         dimensions: usize,
         mut run: impl FnMut([usize; 3], usize),
     ) {
-        let mut index = thread.wrapping_mul(self.spacing);
-        let end = index.wrapping_add(self.span.min(self.items.wrapping_sub(index)));
-        let last = end.saturating_sub(self.step);
+        let first = row.wrapping_mul(self.span);
+        let end = match row.wrapping_add(1) == self.rows {
+            true => self.items,
+            false => first.wrapping_add(self.span),
+        };
+        let (mut index, last) = (first.wrapping_add(column), end.wrapping_sub(self.step));
         let mut id = unravel(self.range, index, dimensions);
         loop {
             run(id, index);
@@ -117,17 +136,25 @@ mod tests {
     fn threads_share_every_work_item_once_with_its_id() {
         let ranges = [
             ([1, 1, 1], 1),
+            ([1, 1, 13], 1),
             ([1, 1, 1_100_003], 1),
             ([1, 1500, 701], 2),
             ([130, 90, 97], 3),
         ];
-        for ((range, dimensions), is_gpu) in
-            ranges.into_iter().flat_map(|it| [(it, false), (it, true)])
-        {
-            let fold = Fold::new(range, is_gpu);
+        let folds = |(range, dimensions)| {
+            [
+                Fold::for_gpu(range),
+                Fold::for_cpu(range, 1),
+                Fold::for_cpu(range, 8),
+            ]
+            .map(|fold| (fold, range, dimensions))
+        };
+        for (fold, range, dimensions) in ranges.into_iter().flat_map(folds) {
             let mut runs = vec![0u8; fold.items];
-            for thread in 0..fold.threads {
-                fold.each(thread, dimensions, |[plane, row, column], index| {
+            for thread in 0..fold.rows * fold.step {
+                let place = [thread / fold.step, thread % fold.step];
+                assert_eq!(fold.thread(place), thread);
+                fold.each(place, dimensions, |[plane, row, column], index| {
                     assert!(row < range[1] && column < range[2]);
                     assert_eq!((plane * range[1] + row) * range[2] + column, index);
                     runs[index] += 1;

@@ -1,7 +1,7 @@
 //! Kernels that `cpu` vectorizes across work-items give what a plain loop would.
 
-use falx::{Buffer, ErrorKind, Result};
-use falx_image::catalog::Lanes;
+use falx::{Buffer, ErrorKind, Local, NdRange, Result};
+use falx_image::catalog::{Grouping, Images, Lanes};
 
 use crate::support::{assert_fails, images, is_compiled, queue};
 
@@ -13,16 +13,17 @@ fn mix(x: usize) -> u32 {
     (x ^ (x >> 15)).wrapping_mul(0x85eb_ca6b)
 }
 
-/// What the compiler did with the one kernel of this test.
-fn lanes_of(test: &str) -> Lanes {
-    let mut kernels = images().filter(|kernel| kernel.name.contains(test));
-    kernels.next().expect("the test has a kernel").lanes
+/// What the compiler made of the one kernel of this test.
+fn compiled(test: &str) -> Images {
+    let is_ours = |name: &str| name.contains("::lanes::") && name.contains(test);
+    let kernel = images().find(|kernel| is_ours(&kernel.name));
+    kernel.expect("the test has a kernel")
 }
 
 #[track_caller]
-pub fn assert_vectorized(test: &str) {
+fn assert_vectorized(test: &str) {
     if is_compiled() {
-        let lanes = lanes_of(test);
+        let lanes = compiled(test).lanes;
         assert!(matches!(lanes, Lanes::Many(_)), "{lanes:?}");
     }
 }
@@ -178,7 +179,90 @@ fn a_panic_names_the_lane_that_failed() {
 fn a_kernel_that_would_be_slower_says_why() -> Result<()> {
     if is_compiled() {
         let reason = "neighbouring work-items use memory that is not adjacent";
-        assert_eq!(lanes_of("would_be_slower"), Lanes::One(reason.into()));
+        assert_eq!(compiled("would_be_slower").lanes, Lanes::One(reason.into()));
     }
     compare(|i, x| Some((0..x[1] % 8 + 4).fold(x[i], |at, _| x[at as usize % 4096])))
+}
+
+#[test]
+fn values_and_arrays_outlive_barriers_in_groups_of_any_width() -> Result<()> {
+    assert_vectorized("outlive_barriers");
+    for size in [1, 5, 16, 48] {
+        let output = Buffer::<u32>::zeroed(240)?;
+        let accessors = (output.write(), Local::<u32>::new(size));
+        queue().parallel_for(
+            NdRange::new(240, size),
+            accessors,
+            |item, (output, tile)| {
+                let (me, size) = (item.local_id(), item.local_range());
+                let (mut value, mut history) = (mix(item.global_id()), [0; 4]);
+                for round in 0..size {
+                    tile.set(me, value);
+                    item.barrier();
+                    history[round % 4] = value;
+                    if me < round {
+                        value = value.rotate_left(1) ^ tile.get(me.wrapping_add(1));
+                    }
+                    item.barrier();
+                }
+                *output = value ^ history[me % 4];
+            },
+        )?;
+
+        let mut values: Vec<u32> = (0..240).map(mix).collect();
+        let mut history = vec![[0; 4]; 240];
+        for round in 0..size {
+            for i in 0..240 {
+                history[i][round % 4] = values[i];
+                if i % size < round {
+                    values[i] = values[i].rotate_left(1) ^ values[i + 1];
+                }
+            }
+        }
+        let expected = (0..240).map(|i| values[i] ^ history[i][i % size % 4]);
+        assert_eq!(output.to_vec()?, Vec::from_iter(expected), "{size}");
+    }
+    Ok(())
+}
+
+#[test]
+fn barriers_at_different_places_are_split_but_not_vectorized() -> Result<()> {
+    if is_compiled() {
+        let kernel = compiled("at_different_places");
+        let reason = "neighbouring work-items may reach different barriers";
+        assert_eq!(
+            (kernel.grouping, kernel.lanes),
+            (Grouping::Whole, Lanes::One(reason.into()))
+        );
+    }
+    let output = Buffer::<usize>::zeroed(16)?;
+    let accessors = (output.write(), Local::<usize>::new(16));
+    queue().parallel_for(NdRange::new(16, 16), accessors, |item, (output, tile)| {
+        let me = item.local_id();
+        // Work-item `me` writes after its `me`-th barrier.
+        (0..me).for_each(|_| item.barrier());
+        tile.set(me, if me == 0 { 1 } else { 2 * tile.get(me - 1) });
+        (me..16).for_each(|_| item.barrier());
+        *output = tile.get(15 - me);
+    })?;
+    assert_eq!(
+        output.to_vec()?,
+        Vec::from_iter((0..16).map(|i| 1 << (15 - i)))
+    );
+    Ok(())
+}
+
+#[test]
+fn a_reduction_takes_every_work_item_once() -> Result<()> {
+    assert_vectorized("takes_every_work_item");
+    for n in [1, 7, 9, N, 100_003] {
+        let input = Buffer::from_vec((0..n).map(|i| f64::from(mix(i) >> 24)).collect());
+        let total = Buffer::from_vec(vec![0.0]);
+        queue().parallel_for(n, (input.read(), total.sum()), |i, (x, total)| {
+            *total += x[i] * x[i]
+        })?;
+        let expected: u64 = (0..n).map(|i| u64::from(mix(i) >> 24).pow(2)).sum();
+        assert_eq!(total.to_vec()?, [expected as f64]);
+    }
+    Ok(())
 }

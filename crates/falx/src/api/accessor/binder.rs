@@ -98,7 +98,8 @@ impl<'a> Binder<'a> {
 
     /// How many threads run the work-items.
     pub(crate) fn threads(&self) -> usize {
-        (self.fold).map_or_else(|| self.range.iter().product(), |fold| fold.threads)
+        let folded = self.fold.map(|fold| fold.threads());
+        folded.as_ref().map_or(self.range, |it| it).iter().product()
     }
 
     pub(crate) fn is_like_gpu(&self) -> bool {

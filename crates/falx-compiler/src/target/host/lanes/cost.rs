@@ -55,8 +55,7 @@ pub fn width(divergence: &Divergence<'_, '_>, vectors: Vectors) -> Result<u32, R
     let (mut as_loop, mut as_vectors, mut blame) = (0.0, 0.0, [0.0; CAUSES.len()]);
     for (place, instruction, form) in all {
         let weight = TRIPS.powi(order.depth(place).min(8) as i32);
-        // The more places lanes may be waiting at, the fewer are here.
-        let active = 1.0 / (1 + divergence.waiting[place].len()) as f32;
+        let active = share(divergence, place);
         let is_masked = divergence.is_masked(place);
         let one = scalar(instruction, form);
         let (one, all, cause) = match form {
@@ -107,6 +106,15 @@ pub fn width(divergence: &Divergence<'_, '_>, vectors: Vectors) -> Result<u32, R
     }
     let worst = (blame.iter().zip(CAUSES)).max_by(|a, b| a.0.total_cmp(b.0));
     Err(worst.expect("there are causes").1.into())
+}
+
+/// The share of lanes that run a block: the more places they may be waiting at, the smaller. All
+/// that is after the block's loop counts as one place.
+fn share(divergence: &Divergence<'_, '_>, place: usize) -> f32 {
+    let latch = divergence.order.latches(place).min().unwrap_or(usize::MAX);
+    let waiting = &divergence.waiting[place];
+    let near = waiting.range(..=latch).count();
+    1.0 / (1 + near + usize::from(near < waiting.len())) as f32
 }
 
 fn scalar(instruction: Value<'_>, form: Form) -> f32 {

@@ -106,9 +106,13 @@ impl<'c> Order<'c> {
         all.filter_map(|block| self.place_of(block)).collect()
     }
 
-    /// How many loops a place is in.
+    /// Where the loops that a place is in end.
+    pub fn latches(&self, place: usize) -> impl Iterator<Item = usize> {
+        let around = move |&(header, latch)| (header..=latch).contains(&place).then_some(latch);
+        self.loops.iter().filter_map(around)
+    }
+
     pub fn depth(&self, place: usize) -> usize {
-        let around = |&&(header, latch): &&(usize, usize)| (header..=latch).contains(&place);
-        self.loops.iter().filter(around).count()
+        self.latches(place).count()
     }
 }
