@@ -31,7 +31,13 @@ pub fn expand(mut input: DeriveInput) -> Result<TokenStream> {
     let (parameters, arguments, clause) = input.generics.split_for_impl();
     Ok(quote! {
         #[automatically_derived]
-        unsafe impl #parameters ::falx::DeviceCopy for #name #arguments #clause {}
+        unsafe impl #parameters ::falx::DeviceCopy for #name #arguments #clause {
+            const IS_POD: bool = {
+                #[allow(unused_imports)]
+                use ::falx::NotPod as _;
+                ::falx::PodProbe::<Self>::IS_POD
+            };
+        }
     })
 }
 

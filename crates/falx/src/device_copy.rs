@@ -4,6 +4,8 @@ use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::num::{NonZero, Saturating, Wrapping};
 
+use bytemuck::Pod;
+
 /// Data with no host address in it, which a [`Buffer`](crate::Buffer) can hold.
 ///
 /// Derive it. A field whose type comes from a crate that does not know falx can be vouched for:
@@ -18,19 +20,41 @@ use std::num::{NonZero, Saturating, Wrapping};
 /// ```
 ///
 /// # Safety
-/// The type holds no reference, pointer or function pointer that safe code can follow.
+/// The type holds no reference, pointer or function pointer that safe code can follow, and sets
+/// [`IS_POD`](Self::IS_POD) only if that is true.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be copied to a device",
     note = "add `#[derive(Clone, Copy, falx::DeviceCopy)]` to a type of your own",
     note = "an address means nothing on another device: keep an index or a `falx::Object` in place \
             of a reference, a `Box` or a `Vec`"
 )]
-pub unsafe trait DeviceCopy: Copy + Send + Sync + 'static {}
+pub unsafe trait DeviceCopy: Copy + Send + Sync + 'static {
+    /// Whether the type is known to be [`Pod`], so that a [mapper](crate::mappers) may take any
+    /// bytes for one. The derive works it out, for types that are `Pod` whatever their parameters.
+    const IS_POD: bool = false;
+}
+
+/// Tells whether a type is [`Pod`]: an inherent constant hides a trait's, where its bound holds.
+#[doc(hidden)]
+pub struct PodProbe<T>(PhantomData<T>);
+
+impl<T: Pod> PodProbe<T> {
+    pub const IS_POD: bool = true;
+}
+
+#[doc(hidden)]
+pub trait NotPod {
+    const IS_POD: bool = false;
+}
+
+impl<T> NotPod for PodProbe<T> {}
 
 macro_rules! plain {
     ($($ty:ty),* $(,)?) => {$(
         // SAFETY: the type is made of numbers.
-        unsafe impl DeviceCopy for $ty {}
+        unsafe impl DeviceCopy for $ty {
+            const IS_POD: bool = PodProbe::<$ty>::IS_POD;
+        }
     )*};
 }
 
@@ -40,8 +64,10 @@ macro_rules! integers {
 
 macro_rules! containers {
     ($($ty:ident),*) => {$(
-        // SAFETY: the type adds no address to its contents.
-        unsafe impl<T: DeviceCopy> DeviceCopy for $ty<T> {}
+        // SAFETY: the type adds no address to its contents, and is `Pod` for all `Pod`s or none.
+        unsafe impl<T: DeviceCopy> DeviceCopy for $ty<T> {
+            const IS_POD: bool = T::IS_POD && PodProbe::<$ty<u8>>::IS_POD;
+        }
     )*};
 }
 
@@ -62,7 +88,9 @@ containers!(Option, Wrapping, Saturating, ManuallyDrop, MaybeUninit);
 tuples!(A B C D E F G H I J K L);
 
 // SAFETY: an array adds no address to its contents.
-unsafe impl<T: DeviceCopy, const N: usize> DeviceCopy for [T; N] {}
+unsafe impl<T: DeviceCopy, const N: usize> DeviceCopy for [T; N] {
+    const IS_POD: bool = T::IS_POD;
+}
 // SAFETY: a `Result` adds no address to its contents.
 unsafe impl<T: DeviceCopy, E: DeviceCopy> DeviceCopy for Result<T, E> {}
 // SAFETY: it has no bytes.
@@ -75,7 +103,7 @@ plain!(half::f16, half::bf16);
 mod glam_types {
     use glam::*;
 
-    use super::DeviceCopy;
+    use super::{DeviceCopy, NotPod, PodProbe};
 
     plain! { Vec2, Vec3, Vec3A, Vec4, Quat, Mat2, Mat3, Mat3A, Mat4, Affine2, Affine3A }
     plain! { DVec2, DVec3, DVec4, DQuat, DMat2, DMat3, DMat4, DAffine2, DAffine3 }

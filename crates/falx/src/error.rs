@@ -16,6 +16,8 @@ pub enum ErrorKind {
     KernelNotSupported,
     /// A range lies outside its buffer, or does not match its launch or its element type.
     InvalidRange,
+    /// A virtual pointer is null, misaligned, outside every live block, or of the wrong type.
+    InvalidPointer,
     /// One command would both read and change an element, or change it twice.
     OverlappingAccess,
     /// The call makes no sense for this queue, event or buffer in its present state.

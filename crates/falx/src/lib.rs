@@ -24,6 +24,7 @@ mod device_copy;
 mod error;
 mod graph;
 mod kernel;
+pub mod mappers;
 mod runtime;
 
 pub use api::accessor::local::Local;
@@ -44,7 +45,7 @@ pub use api::submission::Submission;
 pub use api::usm;
 pub use backend::{Aspect, DeviceKind, Limits};
 pub use bytemuck::{self, Pod, Zeroable};
-pub use device_copy::DeviceCopy;
+pub use device_copy::{DeviceCopy, NotPod, PodProbe};
 pub use error::{Error, ErrorKind, Result};
 #[doc(hidden)]
 pub use falx_image::member as __member;
@@ -59,3 +60,4 @@ pub use kernel::scatter::ScatterView;
 pub use kernel::shaped::{View, ViewMut};
 pub use kernel::sub_group::SubGroup;
 pub use kernel::work_group::WorkGroup;
+pub use mappers::{LegacyMapper, PointerMapper, VirtualPtr};

@@ -69,7 +69,7 @@ impl<T: DeviceCopy> Buffer<T> {
 }
 
 impl<T: DeviceCopy, const D: usize> Buffer<T, D> {
-    fn of(window: Window<D>) -> Self {
+    pub(super) fn of(window: Window<D>) -> Self {
         Self {
             window,
             scoped: false,

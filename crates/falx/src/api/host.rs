@@ -42,9 +42,10 @@ impl Hold {
         };
         // A write that was refused for one failed element would mark all the others as failed. So
         // it starts as a read, which leaves no mark.
-        let first = if mode.writes() { Mode::Read } else { mode };
+        let in_two_steps = mode == Mode::Write;
+        let first = if in_two_steps { Mode::Read } else { mode };
         let mut outcome = SCHEDULER.acquire(command(first), None)?;
-        if mode.writes() {
+        if in_two_steps {
             outcome = SCHEDULER.acquire(command(mode), Some(&outcome))?;
         }
         Ok(Self {
@@ -98,7 +99,13 @@ impl<T: DeviceCopy, const D: usize> Buffer<T, D> {
     /// As [`host_read`](Self::host_read).
     #[track_caller]
     pub fn host_write(&self) -> Result<HostWrite<'_, T, D>> {
-        let hold = Hold::acquire(&self.window, Mode::Write, self.scoped)?;
+        self.host_write_as(Mode::Write)
+    }
+
+    /// With [`Mode::Discard`], the caller has to write every element before it reads any.
+    #[track_caller]
+    pub(super) fn host_write_as(&self, mode: Mode) -> Result<HostWrite<'_, T, D>> {
+        let hold = Hold::acquire(&self.window, mode, self.scoped)?;
         Ok(HostWrite {
             raw: self.window.raw(&hold.block),
             _hold: hold,

@@ -3,6 +3,7 @@
 pub mod accessor;
 pub(crate) mod buffer;
 pub(crate) mod bundle;
+pub(crate) mod bytes;
 pub(crate) mod device;
 pub(crate) mod discovery;
 pub(crate) mod event;

@@ -19,7 +19,7 @@ pub(crate) struct Window<const D: usize> {
     pub storage: Arc<Storage>,
     pub area: Area,
     pub shape: [usize; D],
-    element_size: usize,
+    pub element_size: usize,
 }
 
 impl<const D: usize> Window<D> {

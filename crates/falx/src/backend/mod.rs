@@ -59,6 +59,11 @@ pub(crate) trait Backend: Send + Sync {
         None
     }
 
+    /// Gives the device back the freed memory that is being kept for reuse.
+    fn trim(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Readies operations to be run in order, many times.
     fn record(self: Arc<Self>, ops: Vec<Op>) -> Result<Arc<dyn Replay>>;
 

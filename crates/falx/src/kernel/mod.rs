@@ -4,6 +4,7 @@
 //! checks beyond those that a program asks for, in any profile: hence the wrapping arithmetic, and
 //! `transmute` where dereferencing a pointer would be checked.
 
+pub(crate) mod atlas;
 pub(crate) mod atomic;
 pub(crate) mod entry;
 pub(crate) mod fold;
@@ -11,6 +12,7 @@ pub(crate) mod function;
 pub(crate) mod grouped;
 pub(crate) mod item;
 pub(crate) mod local;
+pub(crate) mod mapper;
 pub mod object;
 pub(crate) mod raw;
 pub(crate) mod reducer;

@@ -83,7 +83,7 @@ pub(crate) unsafe fn exclusive<'a, T: ?Sized>(pointer: *mut T) -> &'a mut T {
 /// # Safety
 /// `pointer` is valid, and nothing writes its target except through a cell, for `'a`.
 #[inline(always)]
-pub(crate) unsafe fn shared<'a, T>(pointer: *const T) -> &'a T {
+pub(crate) unsafe fn shared<'a, T: ?Sized>(pointer: *const T) -> &'a T {
     // SAFETY: the caller vouches for the target.
     unsafe { transmute::<*const T, &T>(pointer) }
 }

@@ -9,7 +9,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::Fault;
 use crate::Result;
 use crate::backend::{Backend, Block, Memory, MemoryKind};
-use crate::graph::{Area, History, Place};
+use crate::graph::{Area, Edges, History, Mode, Place};
 
 /// Smaller transfers gain less from pinned memory than pinning costs.
 const WORTH_PINNING: usize = 1 << 20;
@@ -45,7 +45,7 @@ impl Storage {
         })
     }
 
-    /// Taken only under the scheduler's lock, so it is never contended.
+    /// Changed only under the scheduler's lock, so it is seldom contended.
     pub(super) fn history(&self) -> MutexGuard<'_, History<Fault>> {
         self.history.lock()
     }
@@ -114,6 +114,18 @@ impl Storage {
     pub fn is_aligned_to(&self, align: usize) -> bool {
         align <= self.layout.align().max(Memory::ALIGN)
             && (self.host.get()).is_none_or(|memory| memory.address().is_multiple_of(align))
+    }
+
+    /// Whether a command that has finished left a failure in `area`.
+    pub fn holds_failure(&self, area: &Area) -> bool {
+        let edges = &mut Edges::default();
+        (self.history().depend(area, Mode::Read, Place::HOST, edges)).is_some()
+    }
+
+    /// The devices on which the buffer has memory.
+    pub fn backends(&self) -> Vec<Arc<dyn Backend>> {
+        let devices = self.devices.lock();
+        devices.iter().map(|(it, _)| Arc::clone(it)).collect()
     }
 
     pub(super) fn is_pinned(&self) -> bool {

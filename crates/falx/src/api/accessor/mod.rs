@@ -22,7 +22,7 @@ pub(crate) mod local;
 mod reduction;
 pub(crate) mod unchecked;
 
-pub(crate) use binder::Binder;
+pub(crate) use binder::{Binder, Sharing};
 pub use buffers::{Atomic, Read, Scatter, Write, WriteChunks, WritePadded};
 pub use local::LocalAtomic;
 pub(crate) use reduction::Folding;
@@ -36,7 +36,7 @@ pub use crate::kernel::slices::Slices;
 use crate::Result;
 use crate::kernel::entry::Position;
 
-mod sealed {
+pub(crate) mod sealed {
     pub trait Sealed {}
 }
 

@@ -95,6 +95,11 @@ impl Backend for &'static Gpu {
         Some(&self.queues)
     }
 
+    fn trim(&self) -> Result<()> {
+        self.context.bind()?;
+        self.pool.free().map(drop)
+    }
+
     fn pin(&self, address: usize, size: usize) -> Option<Memory> {
         // Without this the copies are only slower.
         memory::pin(self.context, address, size).ok()

@@ -151,8 +151,12 @@ impl State {
             Stage::Finished(ticket) => ticket,
             _ => None,
         };
-        for Use { storage, area, .. } in &node.command.uses {
-            storage.history().retire(id, area, fault.as_ref());
+        // Let go before any wait returns, so that a mapper can tell that nothing uses its storage.
+        for Use { storage, area, .. } in mem::take(&mut node.command.uses) {
+            storage.history().retire(id, &area, fault.as_ref());
+            if let Some(last) = Arc::into_inner(storage) {
+                self.later(|| drop(last));
+            }
         }
         for link in &node.successors {
             let later = &mut self.nodes[link.to.0];
