@@ -1,7 +1,9 @@
 //! A path tracer whose shapes and materials are trait objects.
 //!
-//! Only this file knows of queues and kernels. The rest is ordinary Rust on glam and rand.
+//! Only this file knows of queues and kernels, and only `bvh` of virtual pointers.
+//! The rest is ordinary Rust on glam and rand.
 
+mod bvh;
 mod camera;
 mod material;
 mod picture;
@@ -16,18 +18,21 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use falx::{Buffer, DeviceCopy, Queue};
+use falx::{Buffer, DeviceCopy, Event, PointerMapper, Queue};
 use glam::Vec3;
 use rand::SeedableRng;
 
+use crate::bvh::Bvh;
+use crate::camera::Camera;
 use crate::picture::{Picture, TOLERANCE};
 use crate::ray::Random;
-use crate::world::World;
+use crate::world::{List, Sky, Things, World};
 
 const USAGE: &str = "\
 usage: raytrace [OPTIONS]
   --width N       pixels across a 16:9 picture [960]
   --samples N     paths for each pixel [64]
+  --objects N     add pebbles until there are N objects, and trace them through a linked BVH
   --output FILE   the PNG to write [raytrace.png]
   --compare FILE  fail unless the picture matches this PNG, say from another FALX_DEVICE";
 
@@ -40,28 +45,66 @@ struct Pixel {
     rays: u32,
 }
 
-fn render(q: &Queue, width: usize, samples: u32) -> falx::Result<Picture> {
+/// Some samples of every pixel.
+#[derive(Clone, Copy)]
+struct Pass {
+    camera: Camera,
+    sky: Sky,
+    width: usize,
+    first: u32,
+    end: u32,
+}
+
+impl Pass {
+    fn expose(&self, [y, x]: [usize; 2], things: &impl Things, pixel: &mut Pixel) {
+        let mut world = World::new(things, self.sky);
+        let seed = u64::from(self.first) << 32 | (y * self.width + x) as u64;
+        let mut random = Random::seed_from_u64(seed);
+        for _ in self.first..self.end {
+            pixel.light += world.trace(self.camera.ray(x, y, &mut random), &mut random);
+        }
+        pixel.rays += world.rays();
+    }
+}
+
+fn render(q: &Queue, width: usize, samples: u32, objects: Option<usize>) -> falx::Result<Picture> {
     let height = width * 9 / 16;
     let (camera, sky) = (scene::camera(width, height), scene::sky());
-    let (shapes, materials): (Vec<_>, Vec<_>) = scene::things().into_iter().unzip();
-    let (shapes, materials) = (Buffer::from_vec(shapes), Buffer::from_vec(materials));
+    let things = scene::things(objects.unwrap_or(0));
     let film = Buffer::from_vec(vec![Pixel::default(); width * height]);
 
-    let pass = |first: u32, end: u32| {
-        let accessors = (shapes.read(), materials.read(), film.write());
-        q.parallel_for(
-            [height, width],
-            accessors,
-            move |[y, x], (shapes, materials, pixel)| {
-                let mut world = World::new(shapes, materials, sky);
-                let mut random =
-                    Random::seed_from_u64(u64::from(first) << 32 | (y * width + x) as u64);
-                for _ in first..end {
-                    pixel.light += world.trace(camera.ray(x, y, &mut random), &mut random);
-                }
-                pixel.rays += world.rays();
-            },
-        )
+    let submit: &dyn Fn(Pass) -> falx::Result<Event> = if objects.is_some() {
+        let mapper = PointerMapper::new();
+        let (root, film) = (bvh::build(&mapper, &things)?, &film);
+        &move |pass| {
+            let accessors = (mapper.read(), film.write());
+            q.parallel_for([height, width], accessors, move |id, (memory, pixel)| {
+                pass.expose(id, &Bvh { memory, root }, pixel)
+            })
+        }
+    } else {
+        let (shapes, materials): (Vec<_>, Vec<_>) = things.into_iter().unzip();
+        let (shapes, materials, film) =
+            (Buffer::from_vec(shapes), Buffer::from_vec(materials), &film);
+        &move |pass| {
+            let accessors = (shapes.read(), materials.read(), film.write());
+            q.parallel_for(
+                [height, width],
+                accessors,
+                move |id, (shapes, materials, pixel)| {
+                    pass.expose(id, &List { shapes, materials }, pixel)
+                },
+            )
+        }
+    };
+    let pass = |first, end| {
+        submit(Pass {
+            camera,
+            sky,
+            width,
+            first,
+            end,
+        })
     };
 
     // A pass with no samples loads the kernel and the scene, which the clock should not count.
@@ -90,6 +133,7 @@ fn run() -> Result<(), Box<dyn Error>> {
     let mut arguments = pico_args::Arguments::from_env();
     let width = arguments.opt_value_from_str("--width")?.unwrap_or(960);
     let samples = arguments.opt_value_from_str("--samples")?.unwrap_or(64);
+    let objects = arguments.opt_value_from_str("--objects")?;
     let output: PathBuf = arguments
         .opt_value_from_str("--output")?
         .unwrap_or("raytrace.png".into());
@@ -100,6 +144,9 @@ fn run() -> Result<(), Box<dyn Error>> {
     if !(2..=16384).contains(&width) || !(1..=1 << 20).contains(&samples) {
         return Err("the width must be from 2 to 16384, and the samples from 1 to 1048576".into());
     }
+    if objects > Some(10_000_000) {
+        return Err("there can be at most 10000000 objects".into());
+    }
 
     // Read first, since the output may be the same file.
     let reference = compare
@@ -107,7 +154,7 @@ fn run() -> Result<(), Box<dyn Error>> {
             Picture::load(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))
         })
         .transpose()?;
-    let picture = render(&Queue::new()?, width, samples)?;
+    let picture = render(&Queue::new()?, width, samples, objects)?;
     picture
         .save(&output)
         .map_err(|error| format!("cannot write {}: {error}", output.display()))?;

@@ -17,6 +17,8 @@ const GOLD: Vec3 = vec3(1.0, 0.72, 0.3);
 const RUST: Vec3 = vec3(0.75, 0.09, 0.025);
 const TEAL: Vec3 = vec3(0.01, 0.3, 0.36);
 
+const GOLDEN_ANGLE: f64 = 2.399_963_229_728_653;
+
 pub fn camera(width: usize, height: usize) -> Camera {
     let size = vec2(width as f32, height as f32);
     Camera::new(vec3(0.0, 3.0, 11.0), vec3(0.0, 0.95, 0.6), 0.48, 0.09, size)
@@ -32,7 +34,8 @@ pub fn sky() -> Sky {
     }
 }
 
-pub fn things() -> Vec<(AnyShape, AnyMaterial)> {
+/// The still life, and as many pebbles as it takes to make `count` things.
+pub fn things(count: usize) -> Vec<(AnyShape, AnyMaterial)> {
     let ball = |radius, x, floor: f32, z| {
         Object::new(Moved(Sphere { radius }, vec3(x, floor + radius, z)))
     };
@@ -58,6 +61,14 @@ pub fn things() -> Vec<(AnyShape, AnyMaterial)> {
         })
     };
     let marble = |stone, veins| Object::new(Varnished(Matte(Marble(stone, veins))));
+    let assorted = |number: u32| match number % 6 {
+        0 => paint(RUST),
+        1 => glass(vec3(0.6, 0.9, 0.95)),
+        2 => metal(GOLD, 0.25),
+        3 => paint(TEAL),
+        4 => paint(IVORY),
+        _ => metal(vec3(0.95, 0.6, 0.5), 0.05),
+    };
 
     let floor = Cuboid {
         half_size: vec3(500.0, 1.0, 500.0),
@@ -85,18 +96,24 @@ pub fn things() -> Vec<(AnyShape, AnyMaterial)> {
     for bead in 0..24 {
         let place = Vec2::from_angle(bead as f32 * std::f32::consts::TAU / 24.0) * vec2(4.4, 3.7);
         let place = place * random.random_range(0.92..1.08) + vec2(0.0, -0.2);
-        let material = match bead % 6 {
-            0 => paint(RUST),
-            1 => glass(vec3(0.6, 0.9, 0.95)),
-            2 => metal(GOLD, 0.25),
-            3 => paint(TEAL),
-            4 => paint(IVORY),
-            _ => metal(vec3(0.95, 0.6, 0.5), 0.05),
-        };
         things.push((
             ball(random.random_range(0.16..0.3), place.x, 0.0, place.y),
-            material,
+            assorted(bead),
         ));
+    }
+
+    // Pebbles, spread evenly around the ring as the seeds of a sunflower are.
+    for pebble in 0..count.saturating_sub(things.len()) {
+        let angle = (pebble as f64 * GOLDEN_ANGLE % std::f64::consts::TAU) as f32;
+        let distance = (1.25 + 0.0007 * pebble as f32).sqrt();
+        let Vec2 { x, y: z } = Vec2::from_angle(angle) * distance * vec2(4.4, 3.7);
+        let size = random.random_range(0.04..0.08);
+        let shape = match random.random_range(0..4) {
+            0 => block(Vec3::splat(0.7 * size), angle, x, z),
+            1 => drum(size, 0.6 * size, x, z),
+            _ => ball(size, x, 0.0, z),
+        };
+        things.push((shape, assorted(random.random_range(0..6))));
     }
     things
 }

@@ -16,10 +16,44 @@ pub trait Shape {
     /// The outward normal at a point of the surface.
     fn normal(&self, point: Vec3) -> Vec3;
 
+    /// A box that the solid is within.
+    fn bounds(&self) -> Bounds;
+
     /// How far the ray goes before it meets the surface.
     fn distance(&self, ray: &Ray) -> Option<f32> {
         let Span { enter, leave } = self.span(ray)?;
         (enter <= leave && leave > 0.0).then_some(if enter > 0.0 { enter } else { leave })
+    }
+}
+
+/// A box whose sides lie along the axes.
+#[derive(Clone, Copy, DeviceCopy)]
+pub struct Bounds {
+    pub min: Vec3,
+    pub max: Vec3,
+}
+
+impl Bounds {
+    pub fn around(centre: Vec3, half_size: Vec3) -> Self {
+        Self {
+            min: centre - half_size,
+            max: centre + half_size,
+        }
+    }
+
+    pub fn centre(&self) -> Vec3 {
+        self.min.midpoint(self.max)
+    }
+
+    pub fn half_size(&self) -> Vec3 {
+        (self.max - self.min) / 2.0
+    }
+
+    pub fn union(self, other: Self) -> Self {
+        Self {
+            min: self.min.min(other.min),
+            max: self.max.max(other.max),
+        }
     }
 }
 
@@ -72,6 +106,10 @@ impl Shape for Sphere {
     fn normal(&self, point: Vec3) -> Vec3 {
         point.normalize()
     }
+
+    fn bounds(&self) -> Bounds {
+        Bounds::around(Vec3::ZERO, Vec3::splat(self.radius))
+    }
 }
 
 #[derive(Clone, Copy, DeviceCopy)]
@@ -89,6 +127,10 @@ impl Shape for Cuboid {
         let outside = point.abs() - self.half_size;
         let face = outside.cmpeq(Vec3::splat(outside.max_element()));
         Vec3::select(face, point, Vec3::ZERO).normalize()
+    }
+
+    fn bounds(&self) -> Bounds {
+        Bounds::around(Vec3::ZERO, self.half_size)
     }
 }
 
@@ -118,6 +160,10 @@ impl Shape for Cylinder {
             point.with_y(0.0).normalize()
         }
     }
+
+    fn bounds(&self) -> Bounds {
+        Bounds::around(Vec3::ZERO, vec3(self.radius, self.half_height, self.radius))
+    }
 }
 
 /// A shape moved away from the origin.
@@ -134,6 +180,11 @@ impl<S: Shape> Shape for Moved<S> {
 
     fn normal(&self, point: Vec3) -> Vec3 {
         self.0.normal(point - self.1)
+    }
+
+    fn bounds(&self) -> Bounds {
+        let bounds = self.0.bounds();
+        Bounds::around(bounds.centre() + self.1, bounds.half_size())
     }
 }
 
@@ -159,5 +210,12 @@ impl<S: Shape> Shape for Turned<S> {
 
     fn normal(&self, point: Vec3) -> Vec3 {
         self.turn(self.0.normal(self.turn(point, -1.0)), 1.0)
+    }
+
+    fn bounds(&self) -> Bounds {
+        let (bounds, Vec2 { x: cos, y: sin }) = (self.0.bounds(), self.1.abs());
+        let Vec3 { x, y, z } = bounds.half_size();
+        let half_size = vec3(cos * x + sin * z, y, sin * x + cos * z);
+        Bounds::around(self.turn(bounds.centre(), 1.0), half_size)
     }
 }

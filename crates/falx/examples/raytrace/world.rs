@@ -38,19 +38,47 @@ impl Sky {
     }
 }
 
-/// One work-item's view of the scene. Shape `i` is made of material `i`.
-pub struct World<'a> {
-    shapes: &'a [AnyShape],
-    materials: &'a [AnyMaterial],
+/// Shapes, each made of a material.
+pub trait Things {
+    /// Where `ray` first meets a surface.
+    fn nearest(&self, ray: &Ray) -> Option<(Hit, &AnyMaterial)>;
+
+    /// Whether `ray` meets any.
+    fn block(&self, ray: &Ray) -> bool;
+}
+
+/// A few things, which are all tried for each ray. Shape `i` is made of material `i`.
+pub struct List<'a> {
+    pub shapes: &'a [AnyShape],
+    pub materials: &'a [AnyMaterial],
+}
+
+impl Things for List<'_> {
+    fn nearest(&self, ray: &Ray) -> Option<(Hit, &AnyMaterial)> {
+        let (index, distance) = (self.shapes.iter().enumerate())
+            .filter_map(|(index, shape)| Some((index, shape.distance(ray)?)))
+            .reduce(|best, next| if next.1 < best.1 { next } else { best })?;
+        let point = ray.at(distance);
+        let hit = Hit::new(ray, point, self.shapes[index].normal(point));
+        Some((hit, &self.materials[index]))
+    }
+
+    fn block(&self, ray: &Ray) -> bool {
+        (self.shapes.iter()).any(|shape| shape.distance(ray).is_some())
+    }
+}
+
+/// One work-item's view of the scene.
+pub struct World<'a, T> {
+    things: &'a T,
     sky: Sky,
     rays: u32,
 }
 
-impl<'a> World<'a> {
-    pub fn new(shapes: &'a [AnyShape], materials: &'a [AnyMaterial], sky: Sky) -> Self {
+impl<'a, T: Things> World<'a, T> {
+    pub fn new(things: &'a T, sky: Sky) -> Self {
         Self {
-            shapes,
-            materials,
+            things,
             sky,
             rays: 0,
         }
@@ -68,7 +96,8 @@ impl<'a> World<'a> {
         let mut sees_sun = true;
         let mut most_sun = f32::INFINITY;
         for _ in 0..MOST_BOUNCES {
-            let Some((hit, material)) = self.nearest(&ray) else {
+            self.rays += 1;
+            let Some((hit, material)) = self.things.nearest(&ray) else {
                 light += filter * self.sky.air(ray.direction);
                 if sees_sun {
                     light += filter * self.sky.sun(ray.direction).clamp_length_max(most_sun);
@@ -95,18 +124,6 @@ impl<'a> World<'a> {
         light
     }
 
-    fn nearest(&mut self, ray: &Ray) -> Option<(Hit, &'a AnyMaterial)> {
-        self.rays += 1;
-        let (index, distance) = (self.shapes.iter().enumerate())
-            .filter_map(|(index, shape)| Some((index, shape.distance(ray)?)))
-            .reduce(|best, next| if next.1 < best.1 { next } else { best })?;
-        let point = ray.at(distance);
-        Some((
-            Hit::new(ray, point, self.shapes[index].normal(point)),
-            &self.materials[index],
-        ))
-    }
-
     /// The light from a random point of the sun, unless something is in the way.
     fn sunlight(&mut self, hit: &Hit, random: &mut Random) -> Vec3 {
         let ray = hit.leave(around(self.sky.to_sun, self.sky.sun_size, random));
@@ -115,11 +132,7 @@ impl<'a> World<'a> {
             return Vec3::ZERO;
         }
         self.rays += 1;
-        let shaded = self
-            .shapes
-            .iter()
-            .any(|shape| shape.distance(&ray).is_some());
-        if shaded {
+        if self.things.block(&ray) {
             Vec3::ZERO
         } else {
             facing * self.sky.sunlight
