@@ -16,6 +16,7 @@ pub const ALL: &[(&str, Workload)] = &[
     ("chain", latency::chain),
     ("chain_replayed", latency::chain_replayed),
     ("roundtrip", latency::roundtrip),
+    ("first_launch", latency::first_launch),
     ("growth_chained", latency::growth_chained),
     ("growth_ranged", latency::growth_ranged),
     ("transfer", transfer::transfer),

@@ -90,6 +90,9 @@ fn sum_on(q: &Queue) -> falx::Result<()> {
 }
 
 fn main() -> falx::Result<()> {
+    if std::env::args().any(|argument| argument == "--log") {
+        Object::<dyn Series>::new(Zeta(2)).log();
+    }
     sum_on(&Queue::new()?)?;
     sum_on(&Queue::on(&Simulator::new().without(Aspect::Fp64).build())?)
 }

@@ -61,3 +61,7 @@ pub use kernel::shaped::{View, ViewMut};
 pub use kernel::sub_group::SubGroup;
 pub use kernel::work_group::WorkGroup;
 pub use mappers::{LegacyMapper, PointerMapper, VirtualPtr};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;

@@ -95,3 +95,17 @@ pub fn growth_chained(bench: &Bench) -> anyhow::Result<Report> {
 pub fn growth_ranged(bench: &Bench) -> anyhow::Result<Report> {
     growth(bench, 1)
 }
+
+/// A plain kernel's first launch, which loads it. Set `CUDA_CACHE_DISABLE=1` to have the driver
+/// compile it, and run this workload alone.
+pub fn first_launch(bench: &Bench) -> anyhow::Result<Report> {
+    let q = &bench.queue;
+    let (x, y) = (Buffer::from_vec(vec![3u32; 1024]), Buffer::zeroed(1024)?);
+    q.fill(&y, 1u32)?.wait()?;
+    let start = std::time::Instant::now();
+    (q.parallel_for(1024, (x.read(), y.write()), |i, (x, y)| *y += 2 * x[i])?).wait()?;
+    let figure = Figure::Time(start.elapsed().as_secs_f64());
+    let checksum = y.to_vec()?.into_iter().map(u64::from).sum();
+    anyhow::ensure!(checksum == 7 * 1024, "wrong result");
+    Ok(Report { figure, checksum })
+}

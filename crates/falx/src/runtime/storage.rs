@@ -54,7 +54,10 @@ impl Storage {
     /// that place will need, so that running out is an error before the graph has changed.
     pub fn locate(&self, backend: Option<&Arc<dyn Backend>>, area: &Area) -> Result<Block> {
         let base = match backend.filter(|backend| backend.place() != Place::HOST) {
-            Some(backend) => self.allocate_on(backend),
+            Some(backend) => self.allocate_on(backend).or_else(|_| {
+                super::SCHEDULER.let_memory_settle();
+                self.allocate_on(backend)
+            }),
             None => self.allocate_on_host(),
         };
         base.map(|base| self.block_at(base, area))

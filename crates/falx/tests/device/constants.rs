@@ -90,3 +90,24 @@ fn large_tables_are_read() {
     );
     assert_eq!(results[2], (99_980_001, false, true, Some('٣')));
 }
+
+#[test]
+fn statics_may_point_at_each_other_and_at_themselves() {
+    struct State(u8, [&'static State; 2]);
+    static EVEN: State = State(0, [&EVEN, &ODD]);
+    static ODD: State = State(1, [&ODD, &EVEN]);
+    let out = falx::Buffer::from_vec(vec![9; 64]);
+    let parity = |i: usize| {
+        (0..i.max(1).ilog2() + 1)
+            .fold(&EVEN, |at, bit| at.1[i >> bit & 1])
+            .0
+    };
+    (crate::support::queue().parallel_for(64, out.write(), move |i, out| *out = parity(i)))
+        .unwrap();
+    assert!(
+        out.to_vec()
+            .unwrap()
+            .into_iter()
+            .eq((0..64u8).map(|i| i.count_ones() as u8 % 2))
+    );
+}

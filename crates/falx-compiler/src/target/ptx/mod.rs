@@ -1,6 +1,7 @@
 //! NVIDIA GPUs.
 
 mod atomics;
+mod cycles;
 mod loads;
 
 use falx_image::catalog::Ptx;
@@ -80,9 +81,10 @@ pub fn compile(module: &Module<'_>, signature: Signature) -> Result<Ptx> {
     loads::pair(module);
     atomics::legalize(module)?;
     name_legally(module)?;
+    let on_cycles = cycles::cut(module);
     let text = machine.emit(module, Emit::Assembly)?;
     Ok(Ptx {
-        text: String::from_utf8_lossy(&text).into_owned(),
+        text: cycles::mend(String::from_utf8_lossy(&text).into_owned(), &on_cycles),
         needs,
     })
 }

@@ -6,7 +6,8 @@ use std::ptr;
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
 use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
 use cudarc::driver::sys::CUjit_option::{
-    CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_MAX_REGISTERS,
+    CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_GENERATE_LINE_INFO,
+    CU_JIT_MAX_REGISTERS,
 };
 use cudarc::driver::sys::CUlimit::CU_LIMIT_STACK_SIZE;
 use falx_image::launch::PTX_ENTRY;
@@ -78,11 +79,14 @@ impl Modules {
         let mut options = [
             CU_JIT_ERROR_LOG_BUFFER,
             CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+            CU_JIT_GENERATE_LINE_INFO,
             CU_JIT_MAX_REGISTERS,
         ];
         let mut values = [
             log.as_mut_ptr().cast(),
             (log.len() - 1) as *mut c_void,
+            // Lines cost no speed, and let Nsight and compute-sanitizer show the source.
+            ptr::without_provenance_mut(1),
             registers.unwrap_or(0) as *mut c_void,
         ];
         self.context.bind()?;
@@ -91,7 +95,7 @@ impl Modules {
             get!(cuModuleLoadDataEx(
                 _,
                 text.as_ptr().cast(),
-                2 + u32::from(registers.is_some()),
+                3 + u32::from(registers.is_some()),
                 options.as_mut_ptr(),
                 values.as_mut_ptr()
             ))

@@ -19,7 +19,8 @@ mod waits;
 use std::mem;
 use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
@@ -44,6 +45,8 @@ pub(crate) struct Scheduler {
     alarms: [Condvar; LANES],
     /// Set when a thread of the program has polled the devices, so that the poller need not.
     polled: AtomicBool,
+    /// How many threads are disposing of [`Leftover`]s.
+    freeing: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -84,6 +87,17 @@ impl Scheduler {
             progress: Condvar::new(),
             alarms: [(); LANES].map(|()| Condvar::new()),
             polled: AtomicBool::new(false),
+            freeing: AtomicUsize::new(0),
+        }
+    }
+
+    /// Waits, for a moment at most, until commands that have been seen to finish have let go of
+    /// their buffers. The thread that retires one does that only after it has given up the lock.
+    pub fn let_memory_settle(&'static self) {
+        drop(self.lock());
+        let start = std::time::Instant::now();
+        while self.freeing.load(Acquire) > 0 && start.elapsed() < Duration::from_secs(1) {
+            std::thread::yield_now();
         }
     }
 
@@ -134,6 +148,10 @@ impl Drop for Locked {
     fn drop(&mut self) {
         self.wake_others();
         let leftovers = mem::take(&mut self.leftovers);
+        if leftovers.is_empty() {
+            return;
+        }
+        self.scheduler.freeing.fetch_add(1, Relaxed);
         self.state = None;
         for leftover in leftovers {
             // The hook has printed a panic in a handler, a waker or a destructor. It must not take
@@ -143,6 +161,7 @@ impl Drop for Locked {
                 Leftover::Call(call) => call(),
             }));
         }
+        self.scheduler.freeing.fetch_sub(1, Release);
     }
 }
 
