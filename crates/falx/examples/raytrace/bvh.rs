@@ -6,9 +6,9 @@ use std::ops::ControlFlow;
 use falx::mappers::MapperView;
 use falx::{DeviceCopy, PointerMapper, VirtualPtr};
 use glam::Vec3;
+use optics::material::AnyMaterial;
+use optics::ray::{Hit, Ray};
 
-use crate::material::AnyMaterial;
-use crate::ray::{Hit, Ray};
 use crate::shape::{AnyShape, Bounds};
 use crate::world::Things;
 

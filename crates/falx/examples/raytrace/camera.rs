@@ -1,9 +1,8 @@
 //! A camera with a thin lens.
 
 use glam::{Mat3, Vec2, Vec3, vec2};
+use optics::ray::{Random, Ray, in_disc};
 use rand::RngExt;
-
-use crate::ray::{Random, Ray, in_disc};
 
 #[derive(Clone, Copy)]
 pub struct Camera {

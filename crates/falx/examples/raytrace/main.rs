@@ -1,13 +1,11 @@
 //! A path tracer whose shapes and materials are trait objects.
 //!
-//! Only this file knows of queues and kernels, and only `bvh` of virtual pointers.
-//! The rest is ordinary Rust on glam and rand.
+//! Only this file knows of queues and kernels, and only `bvh` of virtual pointers. The rest is
+//! ordinary Rust on glam and rand. Most of the materials come from a second crate, `optics`.
 
 mod bvh;
 mod camera;
-mod material;
 mod picture;
-mod ray;
 mod scene;
 mod shape;
 mod texture;
@@ -20,12 +18,12 @@ use std::time::Instant;
 
 use falx::{Buffer, DeviceCopy, Event, PointerMapper, Queue};
 use glam::Vec3;
+use optics::ray::Random;
 use rand::SeedableRng;
 
 use crate::bvh::Bvh;
 use crate::camera::Camera;
 use crate::picture::{Picture, TOLERANCE};
-use crate::ray::Random;
 use crate::world::{List, Sky, Things, World};
 
 const USAGE: &str = "\

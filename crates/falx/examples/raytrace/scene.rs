@@ -2,13 +2,13 @@
 
 use falx::Object;
 use glam::{Vec2, Vec3, vec2, vec3};
+use optics::material::{AnyMaterial, Glass, Lamp, Metal, Varnished};
+use optics::ray::Random;
 use rand::{RngExt, SeedableRng};
 
 use crate::camera::Camera;
-use crate::material::{AnyMaterial, Glass, Lamp, Matte, Metal, Varnished};
-use crate::ray::Random;
 use crate::shape::{AnyShape, Cuboid, Cylinder, Moved, Sphere, Turned};
-use crate::texture::{Marble, Tiles};
+use crate::texture::{Marble, Matte, Tiles};
 use crate::world::Sky;
 
 const IVORY: Vec3 = vec3(0.85, 0.8, 0.72);

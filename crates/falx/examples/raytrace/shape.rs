@@ -2,8 +2,7 @@
 
 use falx::{DeviceCopy, Object};
 use glam::{Vec2, Vec3, Vec3Swizzles, vec2, vec3};
-
-use crate::ray::Ray;
+use optics::ray::Ray;
 
 /// Any shape of up to 40 bytes.
 pub type AnyShape = Object<dyn Shape, 40>;

@@ -2,6 +2,8 @@
 
 use falx::DeviceCopy;
 use glam::{Vec3, Vec3Swizzles};
+use optics::material::{Bounce, Material};
+use optics::ray::{Hit, Random};
 
 pub trait Texture {
     fn colour(&self, point: Vec3) -> Vec3;
@@ -41,5 +43,17 @@ impl Texture for Marble {
         let point = [2.1, 4.7, 9.3, 21.0].into_iter().fold(point, fold);
         let vein = 1.0 - (2.5 * point.element_sum()).sin().abs();
         self.0.lerp(self.1, vein.powi(5))
+    }
+}
+
+/// A material that scatters light evenly, in the colour of a texture.
+#[derive(Clone, Copy, DeviceCopy)]
+pub struct Matte<T>(pub T);
+
+impl<T: Texture> Material for Matte<T> {
+    fn bounce(&self, hit: &Hit, _: &mut Random) -> Bounce {
+        Bounce::Diffuse {
+            colour: self.0.colour(hit.point),
+        }
     }
 }

@@ -1,9 +1,9 @@
 //! Follows paths of light backwards through a scene.
 
 use glam::Vec3;
+use optics::material::{AnyMaterial, Bounce};
+use optics::ray::{Hit, Random, Ray, around};
 
-use crate::material::{AnyMaterial, Bounce};
-use crate::ray::{Hit, Random, Ray, around};
 use crate::shape::AnyShape;
 
 const MOST_BOUNCES: usize = 10;

@@ -5,7 +5,6 @@ use glam::Vec3;
 use rand::RngExt;
 
 use crate::ray::{Hit, Random, around};
-use crate::texture::Texture;
 
 pub type AnyMaterial = Object<dyn Material>;
 
@@ -22,17 +21,6 @@ pub enum Bounce {
 #[falx::polymorphic]
 pub trait Material {
     fn bounce(&self, hit: &Hit, random: &mut Random) -> Bounce;
-}
-
-#[derive(Clone, Copy, DeviceCopy)]
-pub struct Matte<T>(pub T);
-
-impl<T: Texture> Material for Matte<T> {
-    fn bounce(&self, hit: &Hit, _: &mut Random) -> Bounce {
-        Bounce::Diffuse {
-            colour: self.0.colour(hit.point),
-        }
-    }
 }
 
 /// Another material under a clear coat.
