@@ -17,6 +17,7 @@ pub const ROW: &str = "falx_device::cpu::row";
 pub const GROUP: &str = "falx_device::cpu::group";
 pub const LANE: &str = "falx_device::cpu::lane";
 pub const WIDE: &str = "falx_device::cpu::wide";
+pub const HALF: &str = "falx_device::cpu::half";
 pub const NARROW: &str = "falx_device::cpu::narrow";
 pub const WIDTH: &str = "falx_device::cpu::width";
 pub const RESERVE: &str = "falx_device::cpu::reserve";
@@ -84,7 +85,7 @@ pub fn is_intrinsic(path: &str) -> bool {
     is_pure(path)
         || CONVERGENT.contains(&path)
         || [EXIT, KERNEL, OBSERVE, ENTER_ITEM].contains(&path)
-        || [WIDE, NARROW, WIDTH, RESERVE].contains(&path)
+        || [WIDE, HALF, NARROW, WIDTH, RESERVE].contains(&path)
 }
 
 /// Whether this is a hook that passes `fmt::Arguments` on to [`WRITE`].

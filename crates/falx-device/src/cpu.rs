@@ -1,6 +1,6 @@
 //! The outermost functions of an image for `cpu`, which runs neighbouring work-items in batches.
 //!
-//! The compiler makes [`wide`] and [`narrow`] out of [`lane`]. As in [`crate::entry`], nothing here
+//! The compiler makes [`wide`], [`half`] and [`narrow`] out of [`lane`]. As in [`crate::entry`], nothing here
 //! may panic.
 
 #![expect(clippy::too_many_arguments, reason = "the compiler needs plain values")]
@@ -17,6 +17,8 @@ use crate::intrinsics::only_in_images;
 const START: u32 = 0;
 /// Where a batch goes on once it has ended.
 const ENDED: u32 = u32::MAX;
+/// The fewest work-items that are run as vectors.
+pub const LEAST_WIDTH: usize = 8;
 
 /// Runs the work-item that is this far from the first of `work`.
 ///
@@ -71,6 +73,11 @@ macro_rules! step {
 step! {
     /// [`lane`] for a batch of [`width`] work-items, from `_column` on.
     wide
+}
+
+step! {
+    /// [`lane`] for a batch of [`LEAST_WIDTH`], if [`width`] is more.
+    half
 }
 
 step! {
@@ -134,6 +141,8 @@ pub unsafe fn group(arguments: *const u8, launch: &Launch, work: &Work, frame: *
     // The width is a power of two.
     if width > 1 && size[2] & (width - 1) == 0 {
         rounds_of!(wide, width)
+    } else if width > LEAST_WIDTH && size[2].is_multiple_of(LEAST_WIDTH) {
+        rounds_of!(half, LEAST_WIDTH)
     } else {
         rounds_of!(narrow, 1)
     }

@@ -168,6 +168,7 @@ pub enum Grouping {
     None,
     /// A call runs a whole work-group, in sub-groups of one, so the kernel must not require more.
     /// Its `Work` describes the group's first work-item, and it has [`Needs::stack`] for each.
+    /// It never recurses.
     Whole,
     /// A call runs one work-item, on a fiber, for this reason: a clause such as "it recurses".
     Fibers(String),
@@ -179,7 +180,8 @@ pub enum Lanes {
     /// The kernel is a single task, runs on fibers or has no image.
     #[default]
     None,
-    /// This many neighbours, in the lanes of vectors. The image for x86-64-v4 may run twice as many.
+    /// This many neighbours, in the lanes of vectors. Without work-groups, the image for x86-64-v4
+    /// runs twice as many.
     Many(u32),
     /// One, for this reason: a clause such as "it calls `app::parse`".
     One(String),

@@ -40,6 +40,13 @@ impl<'c> Type<'c> {
         }
     }
 
+    /// The length of a vector of single bits.
+    pub fn mask_lanes(self) -> Option<u32> {
+        let element = || Self::new(llvm!(LLVMGetElementType(self.0)));
+        let is_mask = self.is_vector() && element().scalar_bits() == Some(1);
+        is_mask.then(|| llvm!(LLVMGetVectorSize(self.0)))
+    }
+
     /// The fields of a struct.
     pub fn struct_fields(self) -> Option<Vec<Self>> {
         let field = |index| Self::new(llvm!(LLVMStructGetTypeAtIndex(self.0, index)));

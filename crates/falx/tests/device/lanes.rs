@@ -187,7 +187,7 @@ fn a_kernel_that_would_be_slower_says_why() -> Result<()> {
 #[test]
 fn values_and_arrays_outlive_barriers_in_groups_of_any_width() -> Result<()> {
     assert_vectorized("outlive_barriers");
-    for size in [1, 5, 16, 48] {
+    for size in [1, 5, 16, 24, 48] {
         let output = Buffer::<u32>::zeroed(240)?;
         let accessors = (output.write(), Local::<u32>::new(size));
         queue().parallel_for(

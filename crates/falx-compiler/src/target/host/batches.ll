@@ -1,21 +1,30 @@
-; The two copies of a work-item's code that are vectorized and split, and sub-groups of one.
+; The copies of a work-item's code that are vectorized and split, and sub-groups of one.
 
 declare void @"falx_device::cpu::lane"(ptr, ptr, ptr, ptr, i64, i64, i64)
 
 define i32 @"falx_device::cpu::wide"(
-    ptr noalias readonly dereferenceable($ARGUMENTS_SIZE) %arguments,
-    ptr noalias readonly dereferenceable($LAUNCH_SIZE) %launch,
-    ptr noalias readonly dereferenceable($WORK_SIZE) %work,
+    ptr noalias readonly align $ARGUMENTS_ALIGN dereferenceable($ARGUMENTS_SIZE) %arguments,
+    ptr noalias readonly align 8 dereferenceable($LAUNCH_SIZE) %launch,
+    ptr noalias readonly align 8 dereferenceable($WORK_SIZE) %work,
     ptr %frame, i64 %plane, i64 %row, i64 %column, ptr %states, i64 %batch, i32 %point) nounwind {
   call void @"falx_device::cpu::lane"(
       ptr %arguments, ptr %launch, ptr %work, ptr %frame, i64 %plane, i64 %row, i64 %column)
   ret i32 -1
 }
 
+; Its body is made from that of `wide`.
+define i32 @"falx_device::cpu::half"(
+    ptr noalias readonly align $ARGUMENTS_ALIGN dereferenceable($ARGUMENTS_SIZE) %arguments,
+    ptr noalias readonly align 8 dereferenceable($LAUNCH_SIZE) %launch,
+    ptr noalias readonly align 8 dereferenceable($WORK_SIZE) %work,
+    ptr %frame, i64 %plane, i64 %row, i64 %column, ptr %states, i64 %batch, i32 %point) nounwind {
+  ret i32 -1
+}
+
 define i32 @"falx_device::cpu::narrow"(
-    ptr noalias readonly dereferenceable($ARGUMENTS_SIZE) %arguments,
-    ptr noalias readonly dereferenceable($LAUNCH_SIZE) %launch,
-    ptr noalias readonly dereferenceable($WORK_SIZE) %work,
+    ptr noalias readonly align $ARGUMENTS_ALIGN dereferenceable($ARGUMENTS_SIZE) %arguments,
+    ptr noalias readonly align 8 dereferenceable($LAUNCH_SIZE) %launch,
+    ptr noalias readonly align 8 dereferenceable($WORK_SIZE) %work,
     ptr %frame, i64 %plane, i64 %row, i64 %column, ptr %states, i64 %batch, i32 %point) nounwind {
   call void @"falx_device::cpu::lane"(
       ptr %arguments, ptr %launch, ptr %work, ptr %frame, i64 %plane, i64 %row, i64 %column)

@@ -1,13 +1,12 @@
 //! Making the steps that `falx_device::cpu` runs: vectorized if that pays, and split at barriers.
 
 use falx_image::catalog::Lanes;
-use falx_image::launch::{Launch, Work};
 use indexmap::IndexSet;
 
-use super::lanes::{self, Vectors};
+use super::lanes::Plan;
 use super::split::{self, State};
 use crate::descriptors::Signature;
-use crate::library::{BARRIER, ITEM, LANE, NARROW, RESERVE, RUN, WIDE, WIDTH};
+use crate::library::{BARRIER, HALF, ITEM, LANE, NARROW, RESERVE, RUN, WIDE, WIDTH};
 use crate::llvm::{Module, Opcode, Result, Value};
 use crate::passes::stack;
 
@@ -17,12 +16,13 @@ const COLUMN: usize = 6;
 const MAX_INSTRUCTIONS: usize = 5000;
 /// Every work-item of a group has its variables on one stack.
 const MAX_STACK: usize = 64 << 10;
-/// The rows of a group must be a whole number of batches, and are often short.
+/// The rows of a group must be a whole number of batches, and are often no longer than this. A batch
+/// that has barriers is this wide even if it takes two vectors, since each round costs it the same.
 const GROUP_LANES: u32 = 16;
 
 /// Uses what the shared passes learned last: which memory is disjoint, and which is not atomic.
 const SIMPLIFY: &str = "sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,\
-    loop-mssa(licm),gvn,instcombine<no-verify-fixpoint>,adce,simplifycfg";
+    loop-mssa(licm),gvn,instcombine<no-verify-fixpoint>,adce,simplifycfg,sink";
 const TIDY: &str = "sroa,sccp,early-cse,instcombine<no-verify-fixpoint>,adce,simplifycfg,lcssa";
 
 /// What became of a kernel's steps.
@@ -48,17 +48,6 @@ pub fn obstacle(module: &Module<'_>, signature: Signature) -> Option<String> {
     }
 }
 
-pub fn link(module: &Module<'_>, arguments_size: u64) -> Result<()> {
-    module.link_text(&crate::target::fill(
-        include_str!("batches.ll"),
-        &[
-            ("$ARGUMENTS_SIZE", &arguments_size),
-            ("$LAUNCH_SIZE", &size_of::<Launch>()),
-            ("$WORK_SIZE", &size_of::<Work>()),
-        ],
-    ))
-}
-
 /// Finishes the steps, in a module whose only declarations are LLVM's, math and falx's intrinsics.
 pub fn finish(module: &Module<'_>, vector_bits: u32) -> Result<Steps> {
     let function = |name| module.function(name).expect("the entry reaches it");
@@ -67,31 +56,36 @@ pub fn finish(module: &Module<'_>, vector_bits: u32) -> Result<Steps> {
     inline_into_steps(module, !is_large)?;
 
     let wide = function(WIDE);
-    let width = if is_large {
+    let plan = if is_large {
         Err(format!("it has over {MAX_INSTRUCTIONS} instructions"))
     } else {
         simplify(module, wide)?;
-        let vectors = Vectors {
-            bits: vector_bits,
-            max_lanes: narrow.map_or(64, |_| GROUP_LANES.min(vector_bits / 32)),
-        };
-        lanes::vectorize(module, wide, COLUMN, vectors)?
+        Plan::of(module, wide, COLUMN, vector_bits)?
     };
-    let count = u64::from(*width.as_ref().unwrap_or(&1));
+    let mut steps = Vec::new();
+    let width = plan.map(|plan| {
+        let has_barriers = !module.calls_to(BARRIER).is_empty();
+        steps = match narrow {
+            Some(_) if has_barriers || plan.width >= GROUP_LANES => {
+                vec![(wide, GROUP_LANES), (function(HALF), GROUP_LANES / 2)]
+            }
+            _ => vec![(wide, plan.width)],
+        };
+        plan.apply(&steps);
+        steps[0].1
+    });
     for call in module.calls_to(WIDTH) {
-        call.replace(call.ty().constant(count));
+        call.replace(call.ty().constant((*width.as_ref().unwrap_or(&1)).into()));
     }
 
     let mut state = State::default();
     if let Some(narrow) = narrow {
         simplify(module, narrow)?;
-        for (step, items) in [(narrow, 1)]
-            .into_iter()
-            .chain((count > 1).then_some((wide, count)))
-        {
+        steps.push((narrow, 1));
+        for &(step, items) in &steps {
             module.run_on(step, TIDY)?;
             let own = split::at_barriers(module, step);
-            state.size = state.size.max(own.size.div_ceil(items));
+            state.size = state.size.max(own.size.div_ceil(items.into()));
             state.alignment = state.alignment.max(own.alignment);
         }
         for call in module.calls_to(RESERVE) {
@@ -101,14 +95,19 @@ pub fn finish(module: &Module<'_>, vector_bits: u32) -> Result<Steps> {
             call.replace(room);
         }
     }
-    if count == 1 {
-        for call in wide.callers() {
-            call.replace(call.ty().poison());
+    for step in [WIDE, HALF, NARROW, RUN]
+        .into_iter()
+        .filter_map(|it| module.function(it))
+    {
+        if step.name() == RUN || steps.iter().any(|&(it, _)| it == step) {
+            step.remove_attribute("noinline");
+            module.context.mark(step, &["alwaysinline"]);
+        } else {
+            // The width rules these calls out.
+            step.callers()
+                .into_iter()
+                .for_each(|call| call.replace(call.ty().poison()));
         }
-    }
-    for step in narrow.into_iter().chain([wide]).chain(module.function(RUN)) {
-        step.remove_attribute("noinline");
-        module.context.mark(step, &["alwaysinline"]);
     }
     module.run("globaldce", None)?;
     module.verify()?;

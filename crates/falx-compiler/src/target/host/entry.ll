@@ -19,8 +19,9 @@ done:
 }
 
 define internal void @$ENTRY_items(
-    ptr noalias readonly dereferenceable($ARGUMENTS_SIZE) %arguments,
-    ptr noalias readonly %launch, ptr noalias readonly %work, ptr %frame) noinline nounwind {
+    ptr noalias readonly align $ARGUMENTS_ALIGN dereferenceable($ARGUMENTS_SIZE) %arguments,
+    ptr noalias readonly align 8 dereferenceable($LAUNCH_SIZE) %launch,
+    ptr noalias readonly align 8 dereferenceable($WORK_SIZE) %work, ptr %frame) noinline nounwind {
   call void @"$RUN"(ptr %arguments, ptr %launch, ptr %work, ptr %frame) alwaysinline
   ret void
 }

@@ -6,6 +6,7 @@ mod lanes;
 mod split;
 
 use falx_image::catalog::{Grouping, HostImage, Lanes, Needs};
+use falx_image::launch::{Launch, Work};
 
 use crate::descriptors::Signature;
 use crate::library::RUN;
@@ -55,22 +56,24 @@ pub fn compile(
     };
     let has_fibers = matches!(grouping, Grouping::Fibers(_));
     let has_batches = image != HostImage::Sim && signature.dimensions > 0 && !has_fibers;
-    let size = signature.arguments_size.max(1);
-    if has_fibers {
-        fibers::link(module)?;
-    } else if has_batches {
-        batches::link(module, size)?;
-    }
     let run = if has_batches {
         signature.batches()
     } else {
         RUN
     };
-    let values: [(&str, &dyn ToString); 3] = [
+    let values: [(&str, &dyn ToString); 6] = [
         ("$ENTRY", &entry),
-        ("$ARGUMENTS_SIZE", &size),
         ("$RUN", &run),
+        ("$ARGUMENTS_SIZE", &signature.arguments_size.max(1)),
+        ("$ARGUMENTS_ALIGN", &signature.arguments_align),
+        ("$LAUNCH_SIZE", &size_of::<Launch>()),
+        ("$WORK_SIZE", &size_of::<Work>()),
     ];
+    if has_fibers {
+        fibers::link(module)?;
+    } else if has_batches {
+        module.link_text(&super::fill(include_str!("batches.ll"), &values))?;
+    }
     module.link_text(&super::fill(include_str!("entry.ll"), &values))?;
     for function in module.definitions() {
         for (key, value) in [
@@ -88,7 +91,8 @@ pub fn compile(
     };
     let mut needs = super::finish(module, &machine, pipeline, 250)?;
     if grouping == Grouping::Whole {
-        needs.stack = steps.state + needs.stack.div_ceil(falx_image::group::MAX_ITEMS);
+        // The runtime provides this much for each work-item.
+        needs.stack += steps.state;
     }
     let is_vectorized = module.instructions().into_iter().any(|instruction| {
         let ty = instruction.ty();

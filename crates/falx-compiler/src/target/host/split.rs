@@ -85,13 +85,23 @@ pub fn at_barriers<'c>(module: &Module<'c>, step: Value<'c>) -> State {
             replace_uses(module, value, |to| repeat(value, entry, to));
             continue;
         }
-        let size = module.size_of(value.ty());
+        // Processors before AVX-512 are slow to turn bits in memory back into a mask.
+        let ty =
+            (value.ty().mask_lanes()).map_or(value.ty(), |lanes| context.int(32).vector(lanes));
+        let convert = |to: &Builder<'c>, value: Value<'c>, ty| match value.ty() == ty {
+            true => value,
+            false => to.resize(value, ty, true),
+        };
+        let size = module.size_of(ty);
         let alignment = size.next_power_of_two().min(64) as u32;
         let address = place(size, alignment);
-        replace_uses(module, value, |to| to.load(value.ty(), address, alignment));
-        let after =
-            std::iter::successors(value.next(), |it| it.next()).find(|it| !it.is(Opcode::LLVMPHI));
-        (context.before(after.expect("a block has a terminator"))).store(value, address, alignment);
+        replace_uses(module, value, |to| {
+            convert(to, to.load(ty, address, alignment), value.ty())
+        });
+        let mut after = std::iter::successors(value.next(), |it| it.next());
+        let after = after.find(|it| !it.is(Opcode::LLVMPHI));
+        let to = context.before(after.expect("a block has a terminator"));
+        to.store(convert(&to, value, ty), address, alignment);
     }
     state.size = state.size.next_multiple_of(state.alignment.into());
     offset.set_operand(1, long.constant(state.size));
@@ -206,7 +216,7 @@ fn can_repeat<'c>(value: Value<'c>, entry: Block<'c>, budget: &mut usize) -> boo
         LLVMCall => value.callee().name().starts_with("llvm.usub.sat"),
         LLVMAdd | LLVMSub | LLVMMul | LLVMShl | LLVMLShr | LLVMAnd | LLVMOr | LLVMXor => true,
         LLVMTrunc | LLVMZExt | LLVMSExt | LLVMICmp | LLVMGetElementPtr | LLVMBitCast => true,
-        LLVMInsertElement | LLVMShuffleVector => true,
+        LLVMPtrToInt | LLVMIntToPtr | LLVMInsertElement | LLVMShuffleVector => true,
         _ => false,
     };
     *budget = budget.saturating_sub(1);

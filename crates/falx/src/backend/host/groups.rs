@@ -71,7 +71,7 @@ impl Run<'_> {
 
         let own_stack = call.code.needs.stack;
         if self.is_whole() {
-            let stack = self.stack + groups.items() * own_stack + SPARE_STACK;
+            let stack = groups.items() * own_stack + SPARE_STACK;
             stacker::maybe_grow(stack, stack, || ids.for_each(|group| run(group, 0)));
             return Ok(());
         }

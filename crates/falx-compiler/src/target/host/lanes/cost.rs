@@ -1,8 +1,8 @@
 //! Choosing the width, and estimating whether vectors pay. The unit is one simple instruction.
 
+use super::Refusal;
 use super::divergence::{Divergence, Shape};
 use super::form::{Form, accessed_type};
-use super::{Refusal, Vectors};
 use crate::library::BARRIER;
 use crate::llvm::{Opcode, Value};
 
@@ -32,7 +32,7 @@ const CAUSES: [&str; 3] = [
 ];
 
 /// The number of lanes, if every instruction has a form and together they are faster than a loop.
-pub fn width(divergence: &Divergence<'_, '_>, vectors: Vectors) -> Result<u32, Refusal> {
+pub fn width(divergence: &Divergence<'_, '_>, vector_bits: u32) -> Result<u32, Refusal> {
     let order = &divergence.order;
     let mut doomed = order.doomed.iter().flat_map(|block| block.instructions());
     if doomed.any(|it| it.is_call_to(BARRIER)) {
@@ -49,7 +49,7 @@ pub fn width(divergence: &Divergence<'_, '_>, vectors: Vectors) -> Result<u32, R
     let widest = streamed
         .filter_map(|&(_, it, _)| accessed_type(it).scalar_bits())
         .max();
-    let width = (vectors.bits / widest.unwrap_or(32).min(32)).min(vectors.max_lanes);
+    let width = vector_bits / widest.unwrap_or(32).min(32);
     let lanes = width as f32;
 
     let (mut as_loop, mut as_vectors, mut blame) = (0.0, 0.0, [0.0; CAUSES.len()]);
@@ -67,7 +67,11 @@ pub fn width(divergence: &Divergence<'_, '_>, vectors: Vectors) -> Result<u32, R
             Form::Once if place == 0 => continue,
             Form::Once | Form::First => (one, one, Cause::Divergence),
             Form::Consecutive if is_masked => (one, 4.0, Cause::Divergence),
-            Form::Consecutive => (one, registers(instruction, width, vectors), Cause::Memory),
+            Form::Consecutive => (
+                one,
+                registers(instruction, width, vector_bits),
+                Cause::Memory,
+            ),
             Form::Scattered | Form::EachLane => {
                 let overhead = match (
                     is_masked,
@@ -86,10 +90,11 @@ pub fn width(divergence: &Divergence<'_, '_>, vectors: Vectors) -> Result<u32, R
                 (one, lanes * (one + UNPACKING), Cause::Scalars)
             }
             Form::Vector | Form::Intrinsic(_) => {
-                let parts = registers(instruction, width, vectors);
-                let is_long_product = instruction.is(Opcode::LLVMMul) && bits(instruction) == 64;
-                let each = if is_long_product { 6.0 } else { one.max(0.5) };
-                (one, parts * each, Cause::Divergence)
+                let parts = registers(instruction, width, vector_bits);
+                match instruction.is(Opcode::LLVMMul) && bits(instruction) == 64 {
+                    true => (one, parts * 6.0, Cause::Scalars),
+                    false => (one, parts * one.max(0.5), Cause::Divergence),
+                }
             }
         };
         as_loop += weight * active * lanes * one;
@@ -141,8 +146,8 @@ fn bits(instruction: Value<'_>) -> u32 {
     types.filter_map(|ty| ty.scalar_bits()).max().unwrap_or(64)
 }
 
-fn registers(instruction: Value<'_>, width: u32, vectors: Vectors) -> f32 {
-    (bits(instruction) * width).div_ceil(vectors.bits) as f32
+fn registers(instruction: Value<'_>, width: u32, vector_bits: u32) -> f32 {
+    (bits(instruction) * width).div_ceil(vector_bits) as f32
 }
 
 /// Whether the code generator takes the vectors of this operation apart.

@@ -24,39 +24,49 @@ const NORMALIZE: &str =
 /// Why a kernel is not vectorized, as a clause.
 type Refusal = String;
 
-/// The vectors that a processor has.
-#[derive(Clone, Copy)]
-pub struct Vectors {
-    pub bits: u32,
-    /// The most lanes that are of use.
-    pub max_lanes: u32,
+/// How a function can do the work of several calls at once.
+pub struct Plan<'m, 'c> {
+    divergence: Divergence<'m, 'c>,
+    function: Value<'c>,
+    /// How many calls fill the processor's vectors.
+    pub width: u32,
 }
 
-/// Makes `function` do the work of several calls, whose parameter `column` counts up from the one
-/// given. Its result must be a constant. Returns how many, or why `function` was left to do one.
-pub fn vectorize<'c>(
-    module: &Module<'c>,
-    function: Value<'c>,
-    column: usize,
-    vectors: Vectors,
-) -> Result<std::result::Result<u32, Refusal>> {
-    module.run_on(function, NORMALIZE)?;
-    let plan = || {
-        let order = Order::of(function)?;
-        let divergence = Divergence::of(module, order, function.parameter(column));
-        let width = cost::width(&divergence, vectors)?;
-        Ok((divergence, width))
-    };
-    let (divergence, width) = match plan() {
-        Ok(plan) => plan,
-        Err(refusal) => return Ok(Err(refusal)),
-    };
-    let wide = emit::function(&divergence, function, width);
-    let scalar = module.add_inlined("", function.value_type());
-    function.move_body(scalar);
-    wide.move_body(function);
-    wide.erase();
-    scalar.erase();
-    module.verify()?;
-    Ok(Ok(width))
+impl<'m, 'c> Plan<'m, 'c> {
+    /// Plans for calls whose parameter `column` counts up, on vectors of `bits`. The function's
+    /// result must be a constant.
+    pub fn of(
+        module: &'m Module<'c>,
+        function: Value<'c>,
+        column: usize,
+        bits: u32,
+    ) -> Result<std::result::Result<Self, Refusal>> {
+        module.run_on(function, NORMALIZE)?;
+        Ok(Order::of(function).and_then(|order| {
+            let divergence = Divergence::of(module, order, function.parameter(column));
+            let width = cost::width(&divergence, bits)?;
+            Ok(Self {
+                divergence,
+                function,
+                width,
+            })
+        }))
+    }
+
+    /// Makes each of `targets`, which may include the planned function, do that many calls' work.
+    pub fn apply(self, targets: &[(Value<'c>, u32)]) {
+        let emit = |&(target, width)| {
+            (
+                target,
+                emit::function(&self.divergence, self.function, width),
+            )
+        };
+        for (target, new) in Vec::from_iter(targets.iter().map(emit)) {
+            let old = self.divergence.module.add_inlined("", target.value_type());
+            target.move_body(old);
+            new.move_body(target);
+            new.erase();
+            old.erase();
+        }
+    }
 }

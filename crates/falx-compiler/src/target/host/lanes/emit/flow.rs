@@ -105,7 +105,7 @@ impl<'c> Emitter<'_, 'c> {
     }
 
     /// The active lanes in which `condition` is `outcome`. In idle ones it may be poison.
-    fn lanes_where(&mut self, condition: Value<'c>, outcome: bool) -> Value<'c> {
+    pub(super) fn lanes_where(&mut self, condition: Value<'c>, outcome: bool) -> Value<'c> {
         let (condition, active) = (self.vector(condition), self.active());
         let flip = self.context.int(1).constant((!outcome).into());
         let flip = self.to.splat(flip, self.width);
@@ -151,52 +151,8 @@ impl<'c> Emitter<'_, 'c> {
         self.set(Slot::Mask(to), lanes);
     }
 
-    /// Goes on if `condition` is `passes` in every active lane, and otherwise to `doomed`.
-    fn check(&mut self, from: Block<'c>, condition: Value<'c>, passes: bool, doomed: Block<'c>) {
-        let [passed, failed] = [self.new_block(), self.new_block()];
-        if let Some(is_safe) = self.is_within_bound(condition, passes) {
-            let (exact, flag) = (self.new_block(), self.context.int(1));
-            let likely = self.intrinsic("llvm.expect", &[flag], &[is_safe, flag.constant(1)]);
-            self.to.branch(likely, passed, exact);
-            self.enter(exact);
-        }
-        let failing = self.lanes_where(condition, !passes);
-        let failing = self.bits(failing);
-        self.branch_on_any(failing, failed, passed);
-        self.enter(failed);
-        self.fail(from, doomed, failing);
-        self.enter(passed);
-    }
-
-    /// For a rising index and a uniform bound: one scalar test that holds only if all lanes pass.
-    fn is_within_bound(&mut self, condition: Value<'c>, passes: bool) -> Option<Value<'c>> {
-        use Predicate::*;
-        let test = condition
-            .is(Opcode::LLVMICmp)
-            .then(|| condition.comparison())?;
-        let (index, may_equal) = match (test, passes) {
-            (LLVMIntULT, true) | (LLVMIntUGE, false) => (0, false),
-            (LLVMIntULE, true) | (LLVMIntUGT, false) => (0, true),
-            (LLVMIntUGT, true) | (LLVMIntULE, false) => (1, false),
-            (LLVMIntUGE, true) | (LLVMIntULT, false) => (1, true),
-            _ => return None,
-        };
-        let (index, bound) = (condition.operand(index), condition.operand(1 - index));
-        let (Shape::Linear(stride @ 1..0x10000), ty) = (self.divergence.shape(index), index.ty())
-        else {
-            return None;
-        };
-        if !self.divergence.is_uniform(bound) || ty.is_pointer() || ty.scalar_bits()? < 32 {
-            return None;
-        }
-        let span = stride as u64 * u64::from(self.width - 1) - u64::from(may_equal);
-        let (first, bound) = (self.value(index), self.value(bound));
-        let bound = self.intrinsic("llvm.usub.sat", &[ty], &[bound, ty.constant(span)]);
-        Some(self.to.test(LLVMIntULT, first, bound))
-    }
-
     /// The lowest of the lanes `bits` goes on alone, and ends them all.
-    fn fail(&mut self, from: Block<'c>, doomed: Block<'c>, bits: Value<'c>) {
+    pub(super) fn fail(&mut self, from: Block<'c>, doomed: Block<'c>, bits: Value<'c>) {
         let lane = self.lowest(bits);
         self.set(Slot::Failing, lane);
         self.go_alone(from, doomed, lane);

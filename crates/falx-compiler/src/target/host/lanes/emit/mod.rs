@@ -3,6 +3,7 @@
 //! Every value, and every block's mask, is kept in a stack slot, which LLVM later turns back into
 //! registers. So nothing here has to place phis in the new control flow.
 
+mod checks;
 mod flow;
 mod instruction;
 mod memory;
