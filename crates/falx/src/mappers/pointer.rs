@@ -81,7 +81,7 @@ impl<T> Sub for VirtualPtr<T> {
     #[inline(always)]
     fn sub(self, origin: Self) -> isize {
         const { assert!(size_of::<T>() != 0, "elements of no size cannot be counted") };
-        self.0.wrapping_sub(origin.0) as isize / size_of::<T>() as isize
+        (self.0.wrapping_sub(origin.0) as isize).wrapping_div(size_of::<T>() as isize)
     }
 }
 
