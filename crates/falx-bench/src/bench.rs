@@ -56,6 +56,8 @@ pub enum Figure {
     Latency(f64),
     /// One of the workload's times over another.
     Ratio(f64),
+    /// Memory for one of many small things.
+    Bytes(f64),
 }
 
 impl fmt::Display for Report {
@@ -65,6 +67,7 @@ impl fmt::Display for Report {
             Figure::Time(seconds) => (seconds * 1e3, "ms"),
             Figure::Latency(seconds) => (seconds * 1e6, "us"),
             Figure::Ratio(ratio) => (ratio, "times"),
+            Figure::Bytes(bytes) => (bytes, "bytes"),
         };
         write!(f, "{value:.3} {unit} {}", self.checksum)
     }

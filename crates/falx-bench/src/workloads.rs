@@ -4,6 +4,7 @@ mod classes;
 mod dispatch;
 mod latency;
 mod math;
+mod pointers;
 mod transfer;
 mod triad;
 
@@ -30,4 +31,13 @@ pub const ALL: &[(&str, Workload)] = &[
     ("classes_64", classes::of_64),
     ("classes_512", classes::of_512),
     ("math", math::run),
+    ("malloc", pointers::latency::<{ pointers::MALLOC }>),
+    ("malloc_growth", pointers::growth::<{ pointers::MALLOC }>),
+    ("free", pointers::latency::<{ pointers::FREE }>),
+    ("free_growth", pointers::growth::<{ pointers::FREE }>),
+    ("lookup", pointers::latency::<{ pointers::LOOKUP }>),
+    ("lookup_growth", pointers::growth::<{ pointers::LOOKUP }>),
+    ("bookkeeping", pointers::bookkeeping),
+    ("tree_walk", pointers::tree_walk::<false>),
+    ("tree_walk_mixed", pointers::tree_walk::<true>),
 ];
