@@ -69,7 +69,7 @@ fn a_long_list_takes_few_buffers_and_survives_compaction() -> Result<()> {
             links[value.saturating_sub(10)],
         )?);
     }
-    let (head, total) = (links[60_000], (10..=60_000).step_by(10).sum());
+    let (head, total) = (links[60_000], (10..=60_000).step_by(10).sum::<u64>());
     assert_eq!(mapper.usage().buffers, 3);
     assert_eq!(sum(&q, mapper.read(), head)?, total);
 

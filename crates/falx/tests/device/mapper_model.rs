@@ -98,7 +98,10 @@ impl Model {
         assert_eq!(usage.largest_hole, holes.into_iter().max().unwrap_or(0));
         let live = self.live();
         assert_eq!(mapper.count(), live.len());
-        assert_eq!(usage.live_bytes, live.iter().map(|it| it.size()).sum());
+        assert_eq!(
+            usage.live_bytes,
+            live.iter().map(|it| it.size()).sum::<u64>()
+        );
         let slices: Vec<_> = live.iter().map(|it| (it.pointer(), it.words)).collect();
         let expected: Vec<_> = live.iter().map(|it| it.sum()).collect();
         assert_eq!(sums(q, mapper.read(), &slices)?, expected);
