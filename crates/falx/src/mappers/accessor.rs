@@ -6,7 +6,7 @@ use std::ops::{ControlFlow, Range};
 use super::blocks::Block;
 use super::chart::Survey;
 use super::heap::Heap;
-use super::store::StoreId;
+use super::store::{Role, StoreId};
 use super::{MapperScatterView, MapperView};
 use crate::accessor::{Binder, sealed};
 use crate::kernel::atlas::{Atlas, GRANULE, ZONE};
@@ -55,10 +55,13 @@ macro_rules! accessor {
             type Raw = Atlas;
 
             fn bind(self, binder: &mut Binder) -> Result<Atlas> {
-                match &self.1 {
+                binder.assume_apart(true);
+                let atlas = match &self.1 {
                     None => self.0.heap().bind_all($scatter, binder),
                     Some(addresses) => self.0.heap().bind_chosen(addresses, $scatter, binder),
-                }
+                };
+                binder.assume_apart(false);
+                atlas
             }
 
             #[inline(always)]
@@ -179,6 +182,9 @@ impl Heap {
         binder: &mut Binder,
     ) -> Result<u64> {
         let store = &mut self.stores[id as usize];
+        if store.role == Role::Registered {
+            binder.assume_apart(false);
+        }
         let scatter = scatter && store.plain;
         let buffer = store.expose()?;
         (ranges.into_iter()).try_fold(0, |_, range| {

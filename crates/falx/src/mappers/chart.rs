@@ -72,11 +72,11 @@ impl Heap {
         });
         let largest = blocks.iter().max_by_key(|block| block.size);
         // Kernels do not check the alignment of a run, and a registered buffer's may be poor.
-        let is_single = self.stores[first.store as usize].role == Role::Single;
+        let is_registered = self.stores[first.store as usize].role == Role::Registered;
         Survey {
             run: Run {
                 start: first.start,
-                span: if is_single { 0 } else { span(run) },
+                span: if is_registered { 0 } else { span(run) },
                 key: Run::key(tag(first), first.size),
                 memory: first.bytes().start as u64,
             },

@@ -61,7 +61,7 @@ impl PointerMapper {
 
 fn is_worth_packing(store: &Store) -> bool {
     let buffer = store.buffer();
-    store.role != Role::Single
+    matches!(store.role, Role::Zone(_) | Role::Packed)
         && store.live < buffer.len() / 4 * 3
         && !buffer.is_shared()
         && !buffer.holds_failure()

@@ -94,11 +94,11 @@ impl Heap {
         let plain = kind.tag == PLAIN;
         let (store, offset) = match &contents {
             Contents::Shared(buffer) => {
-                let store = Store::over(buffer.clone(), Role::Single, plain);
+                let store = Store::over(buffer.clone(), Role::Registered, plain);
                 (self.add_store(store), 0)
             }
             _ if size > LARGEST_SMALL => {
-                let store = Store::new(size as usize, Role::Single, plain)?;
+                let store = Store::new(size as usize, Role::Large, plain)?;
                 (self.add_store(store), 0)
             }
             _ => self.place(&block, plain)?,
@@ -203,7 +203,7 @@ impl Heap {
         }
         let zone = match store.role {
             Role::Zone(zone) => Some(zone),
-            Role::Packed | Role::Single => None,
+            _ => None,
         };
         if self.open.get(&(zone, store.plain)) == Some(&id) {
             self.open.remove(&(zone, store.plain));

@@ -43,8 +43,10 @@ pub(super) enum Role {
     Zone(u64),
     /// Has small blocks one after another: those that were compacted, or whose place was in use.
     Packed,
-    /// Is one large or registered block.
-    Single,
+    /// Is one large block.
+    Large,
+    /// Is one block of the program's own buffer, which other blocks may overlap.
+    Registered,
 }
 
 impl Store {

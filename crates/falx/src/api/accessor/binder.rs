@@ -41,6 +41,8 @@ pub struct Binder<'a> {
     sharing: SmallVec<[Sharing; 16]>,
     /// The indices of the uses that write. Only those can conflict, so many readers cost little.
     writers: SmallVec<[usize; 4]>,
+    /// The uses from this index on are known not to conflict with each other.
+    apart_from: usize,
 }
 
 impl<'a> Binder<'a> {
@@ -55,6 +57,7 @@ impl<'a> Binder<'a> {
             uses: SmallVec::new(),
             sharing: SmallVec::new(),
             writers: SmallVec::new(),
+            apart_from: usize::MAX,
         }
     }
 
@@ -120,6 +123,12 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
+    /// While this is set, what is required is not checked against the rest of what is required in
+    /// that time, which would take a step for each pair.
+    pub(crate) fn assume_apart(&mut self, apart: bool) {
+        self.apart_from = if apart { self.uses.len() } else { usize::MAX };
+    }
+
     fn add(
         &mut self,
         storage: Arc<Storage>,
@@ -147,11 +156,13 @@ impl<'a> Binder<'a> {
                 storage.id
             ))
         };
+        let checked = self.uses.len().min(self.apart_from);
         if mode.writes() {
-            (0..self.uses.len()).try_for_each(check)?;
+            (0..checked).try_for_each(check)?;
             self.writers.push(self.uses.len());
         } else {
-            self.writers.iter().copied().try_for_each(check)?;
+            let writers = self.writers.iter().copied();
+            (writers.take_while(|&index| index < checked)).try_for_each(check)?;
         }
         self.sharing.push(sharing);
         self.uses.push(Use {
