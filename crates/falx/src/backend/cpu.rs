@@ -171,7 +171,10 @@ unsafe fn spread(call: &Call, run: &Run, lanes: usize) {
         // SAFETY: this is the only work-item.
         return unsafe { run.work(iter::once(0..1)) };
     }
-    let has_batches = call.sizes.groups.is_none() && items >= lanes * *CORES;
+    // Under fast math a lane may round otherwise than a lone work-item, and a reduction's bits must
+    // not depend on where shares end.
+    let is_worth_batches = items >= lanes * *CORES || call.folded.is_some();
+    let has_batches = call.sizes.groups.is_none() && is_worth_batches;
     let batch = if has_batches { lanes } else { 1 };
     let started = Instant::now();
     let item_time = &call.kernel.item_time;
