@@ -198,6 +198,31 @@ Result tree_reduce() {
   return {t * 1e3, "ms", got};
 }
 
+// Times a device-wide algorithm of CUB's, which first says how much scratch memory it needs.
+template <class F, class G> Result with_cub(F algorithm, G right) {
+  constexpr size_t n = 1 << 26;
+  Array<u32> in(n, mix), out(n);
+  size_t bytes = 0;
+  check(algorithm(nullptr, bytes, in.data, out.data, int(n)));
+  Array<char> scratch(bytes);
+  const double t = median_seconds([&] { check(algorithm(scratch.data, bytes, in.data, out.data, int(n))); });
+  const auto got = out.host();
+  for (u32 i = 1; i < n; ++i) require(right(i, got[i - 1], got[i]));
+  u64 sum = 0;
+  for (u32 i = 0; i < n; i += 257) sum += got[i];
+  return {t * 1e3, "ms", sum};
+}
+
+Result scan() {
+  return with_cub([](void *scratch, size_t &bytes, auto... rest) { return cub::DeviceScan::InclusiveSum(scratch, bytes, rest...); },
+                  [](u32 i, u32 before, u32 sum) { return sum == before + mix(i); });
+}
+
+Result sort() {
+  return with_cub([](void *scratch, size_t &bytes, auto... rest) { return cub::DeviceRadixSort::SortKeys(scratch, bytes, rest...); },
+                  [](u32, u32 before, u32 key) { return before <= key; });
+}
+
 __global__ void step_kernel(u32 *cell, u32 k) { *cell = *cell * 31 + k; }
 __global__ void empty_kernel() {}
 
@@ -339,7 +364,7 @@ int main(int argc, char **argv) {
   const struct { const char *name; Result (*run)(); } workloads[] = {
       {"triad", triad}, {"dot", dot}, {"nbody", nbody}, {"matmul", matmul},
       {"tree_reduce", tree_reduce}, {"chain", chain}, {"roundtrip", roundtrip},
-      {"transfer", transfer},
+      {"transfer", transfer}, {"scan", scan}, {"sort", sort},
       {"virtual", dispatch<true, 1>}, {"switch", dispatch<false, 1>},
       {"virtual_heavy", dispatch<true, 256>}, {"switch_heavy", dispatch<false, 256>},
       {"math", math},

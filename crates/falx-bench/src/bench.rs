@@ -8,7 +8,7 @@ use falx::{DeviceKind, Queue};
 /// A queue, and the peer to mirror on it: CUDA's on a GPU, and DPC++'s elsewhere.
 pub struct Bench {
     pub queue: Queue,
-    on_gpu: bool,
+    pub on_gpu: bool,
 }
 
 impl Bench {
@@ -28,11 +28,30 @@ impl Bench {
         &self,
         mut submit: impl FnMut(&Queue) -> falx::Result<T>,
     ) -> falx::Result<f64> {
+        self.median_seconds_after(&mut (), |()| Ok(()), |q, ()| submit(q))
+    }
+
+    /// The same for work on the host.
+    pub fn host_seconds(&self, mut work: impl FnMut()) -> falx::Result<f64> {
+        self.median_seconds(|_| {
+            work();
+            Ok(())
+        })
+    }
+
+    /// The same, with an untimed `reset` of some `state` before each run.
+    pub fn median_seconds_after<S, T>(
+        &self,
+        state: &mut S,
+        reset: impl Fn(&mut S) -> falx::Result<()>,
+        mut submit: impl FnMut(&Queue, &mut S) -> falx::Result<T>,
+    ) -> falx::Result<f64> {
         let (warmups, repeats) = (self.choose(3, 2), self.choose(21, 9));
         let mut times = Vec::new();
         for _ in 0..warmups + repeats {
+            reset(state)?;
             let start = Instant::now();
-            submit(&self.queue)?;
+            submit(&self.queue, state)?;
             self.queue.wait()?;
             times.push(start.elapsed().as_secs_f64());
         }

@@ -8,19 +8,18 @@ mod workloads;
 use anyhow::Context;
 
 use crate::bench::Bench;
-use crate::workloads::ALL;
+use crate::workloads::{ALL, WITH_RAYON};
 
 fn main() -> anyhow::Result<()> {
+    let known = || ALL.iter().chain(WITH_RAYON);
     let find = |wanted: String| {
-        ALL.iter()
-            .find(|(name, _)| *name == wanted)
-            .with_context(|| {
-                let names: Vec<_> = ALL.iter().map(|&(name, _)| name).collect();
-                format!(
-                    "there is no workload `{wanted}`; choose from {}",
-                    names.join(", ")
-                )
-            })
+        known().find(|(name, _)| *name == wanted).with_context(|| {
+            let names: Vec<_> = known().map(|&(name, _)| name).collect();
+            format!(
+                "there is no workload `{wanted}`; choose from {}",
+                names.join(", ")
+            )
+        })
     };
     let mut chosen = std::env::args()
         .skip(1)

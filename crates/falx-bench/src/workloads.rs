@@ -1,11 +1,16 @@
 //! The workloads, by their peers' names.
 
+mod algorithms;
 mod classes;
 mod dispatch;
+mod dot;
 mod latency;
 mod math;
+mod matmul;
+mod nbody;
 mod pointers;
 mod transfer;
+mod tree_reduce;
 mod triad;
 
 use crate::bench::{Bench, Report};
@@ -14,6 +19,14 @@ type Workload = fn(&Bench) -> anyhow::Result<Report>;
 
 pub const ALL: &[(&str, Workload)] = &[
     ("triad", triad::run),
+    ("dot", dot::run),
+    ("nbody", nbody::run),
+    ("nbody_strict", nbody::strict),
+    ("nbody_fast", nbody::fast),
+    ("matmul", matmul::run),
+    ("tree_reduce", tree_reduce::run),
+    ("scan", algorithms::scan),
+    ("sort", algorithms::sort),
     ("chain", latency::chain),
     ("chain_replayed", latency::chain_replayed),
     ("roundtrip", latency::roundtrip),
@@ -40,4 +53,14 @@ pub const ALL: &[(&str, Workload)] = &[
     ("bookkeeping", pointers::bookkeeping),
     ("tree_walk", pointers::tree_walk::<false>),
     ("tree_walk_mixed", pointers::tree_walk::<true>),
+];
+
+/// The same loops on the host with Rayon, to compare `cpu` with. They run only when named.
+pub const WITH_RAYON: &[(&str, Workload)] = &[
+    ("rayon_triad", triad::with_rayon),
+    ("rayon_dot", dot::with_rayon),
+    ("rayon_nbody", nbody::with_rayon),
+    ("rayon_matmul", matmul::with_rayon),
+    ("rayon_tree_reduce", tree_reduce::with_rayon),
+    ("rayon_sort", algorithms::sort_with_rayon),
 ];

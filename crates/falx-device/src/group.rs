@@ -5,6 +5,7 @@
 //! [`barrier`], [`shuffle`] and [`ballot`] are *convergent*: the shared passes never copy a call.
 
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 use std::panic::Location;
 
 use falx_image::group::{Access, Fibers};
@@ -34,7 +35,7 @@ pub fn sub_group_size() -> usize {
 /// The `word` that work-item `lane` of this sub-group passes, or some value if that one has ended
 /// or does not exist. `lane` is below the sub-group size. With a size of one, this is `word`.
 #[inline(never)]
-pub fn shuffle(word: u32, lane: u32) -> u32 {
+pub fn shuffle(word: MaybeUninit<u32>, lane: u32) -> MaybeUninit<u32> {
     (fibers().0.shuffle)(word, lane)
 }
 

@@ -1,5 +1,6 @@
 //! One case: a few types, a trait that they implement, and `fn run(input) -> u64`, which hashes
-//! every value that it computes. Nothing in it can panic.
+//! every value that it computes. Nothing in it can panic. In some cases `run` also takes its
+//! work-group, whose members it meets at barriers anywhere in its control flow.
 
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg32;
@@ -15,6 +16,12 @@ pub struct Case {
     pub declared: Vec<Type>,
     /// The variables that the code being written can see. All are mutable.
     pub scope: Vec<(String, Type)>,
+    /// Whether that code can see its `team`.
+    pub has_team: bool,
+}
+
+pub fn is_grouped(seed: u64) -> bool {
+    seed % 5 == 4
 }
 
 pub fn generate(seed: u64) -> String {
@@ -25,6 +32,7 @@ pub fn generate(seed: u64) -> String {
             .into(),
         declared: Vec::new(),
         scope: Vec::new(),
+        has_team: false,
     };
     for _ in 0..2 {
         case.class();
@@ -35,12 +43,27 @@ pub fn generate(seed: u64) -> String {
     for _ in 0..2 {
         body += &case.declaration(1);
     }
+    case.has_team = is_grouped(seed);
+    if case.has_team {
+        body += &case.meeting();
+        if case.below(2) == 0 {
+            let condition = case.expression(&Type::Bool, 2);
+            body += &format!("if {condition} {{ return digest.0; }}\n");
+        }
+    }
     body += &case.block(3, 2);
     for (variable, _) in &case.scope {
         body += &format!("digest.add({variable});\n");
     }
     // Inlined, the cases of a kernel would make one function that is slow to optimize.
-    let start = "#[inline(never)] pub fn run(mut input: Input) -> u64 {\nlet mut digest = Digest::default();";
+    let team = if case.has_team {
+        ", team: &impl Team"
+    } else {
+        ""
+    };
+    let start = format!(
+        "#[inline(never)] pub fn run(mut input: Input{team}) -> u64 {{\nlet mut digest = Digest::default();"
+    );
     format!("{}{start}\n{body}digest.0\n}}\n", case.items)
 }
 

@@ -13,6 +13,8 @@ use std::{env, fs};
 
 /// Cases share kernels, since each kernel has a fixed cost to compile and to load.
 const CASES_PER_KERNEL: usize = 20;
+/// How barriers are compiled is decided for a whole kernel, so these share less.
+const GROUPED_CASES_PER_KERNEL: usize = 4;
 
 fn seeds() -> Result<Range<u64>, String> {
     println!("cargo::rerun-if-env-changed=FALX_FUZZ_SEEDS");
@@ -32,13 +34,23 @@ fn main() -> Result<(), Box<dyn Error>> {
         writeln!(code, "mod seed_{seed} {{\n{}}}", case::generate(seed))?;
     }
     writeln!(code, "pub const BATCHES: &[Batch] = &[")?;
-    for batch in seeds.chunks(CASES_PER_KERNEL) {
-        let arms: String = batch
-            .iter()
-            .map(|seed| format!("{seed} => seed_{seed}::run(input), "))
-            .collect();
-        let run = format!("|seed, input| match seed {{ {arms}_ => 0 }}");
-        writeln!(code, "|q| compare(q, &{batch:?}, {run}),")?;
+    let (grouped, plain): (Vec<u64>, Vec<u64>) =
+        seeds.iter().partition(|&&seed| case::is_grouped(seed));
+    let closure = |batch: &[u64], parameters: &str| {
+        let arm = |seed| format!("{seed} => seed_{seed}::run({parameters}), ");
+        let arms: String = batch.iter().map(arm).collect();
+        format!("|seed, {parameters}| match seed {{ {arms}_ => 0 }}")
+    };
+    for batch in plain.chunks(CASES_PER_KERNEL) {
+        writeln!(
+            code,
+            "|q| compare(q, &{batch:?}, {}),",
+            closure(batch, "input")
+        )?;
+    }
+    for batch in grouped.chunks(GROUPED_CASES_PER_KERNEL) {
+        let run = closure(batch, "input, team");
+        writeln!(code, "|q| compare_in_groups(q, &{batch:?}, {run}, {run}),")?;
     }
     writeln!(code, "];")?;
     Ok(fs::write(

@@ -1,4 +1,4 @@
-//! Statements: variables, branches, bounded loops and changes to slices.
+//! Statements: variables, branches, bounded loops, barriers and changes to slices.
 
 use crate::case::Case;
 use crate::types::{INDEX, Type, WORD};
@@ -27,7 +27,27 @@ impl Case {
         format!("{place} = {};\n", self.expression(&ty, depth))
     }
 
+    /// Trades a word at a barrier, at times between two branches on one condition, which compilers
+    /// like to join by copying what is between them.
+    pub fn meeting(&mut self) -> String {
+        let [value, other] = [2, 1].map(|depth| self.expression(&WORD, depth));
+        let (mut before, mut after) = (String::new(), String::new());
+        if self.below(2) == 0 {
+            let (guard, condition) = (self.name("guard"), self.expression(&Type::Bool, 1));
+            before = format!(
+                "let {guard}: bool = {condition};\nif {guard} {{ {} }}\n",
+                self.assignment(1)
+            );
+            after = format!("if {guard} {{ {} }}\n", self.assignment(1));
+        }
+        let variable = self.bind(&WORD);
+        format!("{before}let {variable} = team.meet({value}, {other});\n{after}")
+    }
+
     fn statement(&mut self, depth: usize) -> String {
+        if self.has_team && self.below(4) == 0 {
+            return self.meeting();
+        }
         let Some(depth) = depth.checked_sub(1) else {
             return self.assignment(2);
         };

@@ -12,10 +12,11 @@
 //! them, for several processes to run at once.
 
 mod prelude;
+mod team;
 
 #[allow(warnings, clippy::all, reason = "the code is random")]
 mod cases {
-    use crate::{Batch, compare};
+    use crate::{Batch, compare, compare_in_groups};
 
     include!(concat!(env!("OUT_DIR"), "/cases.rs"));
 }
@@ -23,10 +24,11 @@ mod cases {
 use std::error::Error;
 use std::process::ExitCode;
 
-use falx::{Buffer, Queue};
+use falx::{Buffer, Local, NdRange, Queue};
 use falx_image::catalog::Catalog;
 
 use crate::prelude::{Digest, Input};
+use crate::team::{OnDevice, OnHost};
 
 const INPUTS_PER_CASE: usize = 256;
 
@@ -47,17 +49,53 @@ fn compare(
     seeds: &[u64],
     run: impl Fn(u64, Input) -> u64 + Copy + Send + Sync + 'static,
 ) -> Vec<Option<String>> {
+    compare_each(seeds, |seed, inputs, outputs| {
+        q.parallel_for(
+            inputs.len(),
+            (inputs.read(), outputs.write()),
+            move |i, (inputs, output)| *output = run(seed, inputs[i]),
+        )?;
+        Ok(inputs
+            .to_vec()?
+            .into_iter()
+            .map(|input| run(seed, input))
+            .collect())
+    })
+}
+
+fn compare_in_groups(
+    q: &Queue,
+    seeds: &[u64],
+    on_device: impl Fn(u64, Input, &OnDevice) -> u64 + Copy + Send + Sync + 'static,
+    on_host: impl Fn(u64, Input, &OnHost) -> u64,
+) -> Vec<Option<String>> {
+    compare_each(seeds, |seed, inputs, outputs| {
+        let accessors = (inputs.read(), outputs.write(), Local::new([2, team::SIZE]));
+        q.parallel_for(
+            NdRange::new(inputs.len(), team::SIZE),
+            accessors,
+            move |item, (inputs, output, slots)| {
+                *output = on_device(seed, inputs[item.global_id()], &OnDevice::new(item, slots))
+            },
+        )?;
+        let inputs = inputs.to_vec()?;
+        let replay = |group| team::replay(group, |input, team| on_host(seed, input, team));
+        Ok(inputs.chunks(team::SIZE).flat_map(replay).collect())
+    })
+}
+
+/// `run` launches a case over its inputs, and returns the host's outputs.
+fn compare_each(
+    seeds: &[u64],
+    run: impl Fn(u64, &Buffer<Input>, &Buffer<u64>) -> falx::Result<Vec<u64>>,
+) -> Vec<Option<String>> {
+    let inputs = Buffer::from_vec((0..INPUTS_PER_CASE).map(input).collect());
     let check = |seed: u64| -> Result<(), Box<dyn Error>> {
-        let inputs: Vec<_> = (0..INPUTS_PER_CASE).map(input).collect();
-        let on_device = Buffer::from_vec(inputs.clone());
         let outputs = Buffer::from_vec(vec![0; inputs.len()]);
-        let accessors = (on_device.read(), outputs.write());
-        q.parallel_for(inputs.len(), accessors, move |i, (inputs, output)| {
-            *output = run(seed, inputs[i])
-        })?;
-        for (input, got) in inputs.into_iter().zip(outputs.to_vec()?) {
-            let expected = run(seed, input);
+        let expected = run(seed, &inputs, &outputs)?;
+        for (index, (got, expected)) in outputs.to_vec()?.into_iter().zip(expected).enumerate() {
             if got != expected {
+                let input = input(index);
                 return Err(
                     format!("{input:x?} gives {got:x}, and {expected:x} on the host").into(),
                 );
@@ -65,12 +103,12 @@ fn compare(
         }
         Ok(())
     };
-    (seeds.iter().map(|&seed| {
+    let describe = |&seed| {
         check(seed)
             .err()
             .map(|error| format!("seed {seed}: {error}"))
-    }))
-    .collect()
+    };
+    seeds.iter().map(describe).collect()
 }
 
 /// Fails unless every kernel was compiled for every device, since `cpu` would hide that by running

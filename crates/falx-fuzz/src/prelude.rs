@@ -6,6 +6,12 @@ pub use std::num::NonZero;
 
 pub type Input = [u64; 4];
 
+/// The work-group of a case that has one.
+pub trait Team {
+    /// Brings `value` to this work-item's next barrier, and returns what work-item `other` brought.
+    fn meet(&self, value: u64, other: u64) -> u64;
+}
+
 /// A hash that is cheap to compile, and that any one wrong word changes.
 #[derive(Default)]
 pub struct Digest(pub u64);

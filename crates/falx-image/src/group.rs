@@ -11,6 +11,7 @@
 //! n-th meets every other's n-th. A work-item that has ended, also by failing, is not waited for.
 //! Once one has failed, a device may abandon the others at any barrier.
 
+use std::mem::MaybeUninit;
 use std::panic::Location;
 use std::ptr::{null, null_mut};
 
@@ -89,7 +90,7 @@ pub enum Access {
 #[expect(missing_docs, reason = "each is documented as the intrinsic")]
 pub struct Fibers {
     pub barrier: extern "C-unwind" fn(),
-    pub shuffle: extern "C-unwind" fn(word: u32, lane: u32) -> u32,
+    pub shuffle: extern "C-unwind" fn(word: MaybeUninit<u32>, lane: u32) -> MaybeUninit<u32>,
     pub ballot: extern "C-unwind" fn(vote: bool) -> u64,
     pub observe: extern "C-unwind" fn(*const u8, usize, Access, &Location<'_>),
 }

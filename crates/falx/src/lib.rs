@@ -18,6 +18,7 @@
 //! Built with plain `cargo`, kernels run on the CPU. Built with `cargo falx`, the same program also
 //! runs on GPUs. The variable `FALX_DEVICE` picks the [`Device`].
 
+pub mod algorithms;
 mod api;
 mod backend;
 mod device_copy;

@@ -1,15 +1,22 @@
 //! Memory bandwidth: STREAM's `a = b + 3 c`.
 
 use falx::Buffer;
+use rayon::prelude::*;
 
 use crate::bench::{Bench, Figure, Report};
 use crate::inputs::{lhs, rhs, tabulate, verify};
 
-pub fn run(bench: &Bench) -> anyhow::Result<Report> {
+fn inputs(bench: &Bench) -> (usize, [Buffer<f64>; 2]) {
     let n = bench.choose(1 << 27, 1 << 25);
+    (
+        n,
+        [lhs, rhs].map(|element| tabulate(n, |i| f64::from(element(i)))),
+    )
+}
+
+pub fn run(bench: &Bench) -> anyhow::Result<Report> {
+    let (n, [b, c]) = inputs(bench);
     let a = Buffer::<f64>::zeroed(n)?;
-    let b = tabulate(n, |i| f64::from(lhs(i)));
-    let c = tabulate(n, |i| f64::from(rhs(i)));
     let seconds = bench.median_seconds(|q| {
         q.parallel_for(
             n,
@@ -17,11 +24,24 @@ pub fn run(bench: &Bench) -> anyhow::Result<Report> {
             |i, (a, b, c)| *a = b[i] + 3.0 * c[i],
         )
     })?;
+    report(&a.to_vec()?, seconds)
+}
 
-    let a = a.to_vec()?;
-    verify(&a, 1, |i, a| a == f64::from(lhs(i) + 3 * rhs(i)))?;
+pub fn with_rayon(bench: &Bench) -> anyhow::Result<Report> {
+    let (n, [b, c]) = inputs(bench);
+    let (mut a, b, c) = (vec![0.0; n], b.to_vec()?, c.to_vec()?);
+    let seconds = bench.host_seconds(|| {
+        (&mut a, &b, &c)
+            .into_par_iter()
+            .for_each(|(a, b, c)| *a = b + 3.0 * c)
+    })?;
+    report(&a, seconds)
+}
+
+fn report(a: &[f64], seconds: f64) -> anyhow::Result<Report> {
+    verify(a, 1, |i, a| a == f64::from(lhs(i) + 3 * rhs(i)))?;
     Ok(Report {
-        figure: Figure::BytesPerSecond((3 * n * size_of::<f64>()) as f64 / seconds),
+        figure: Figure::BytesPerSecond((3 * size_of_val(a)) as f64 / seconds),
         checksum: a.iter().map(|&a| a as u64).sum(),
     })
 }

@@ -140,6 +140,15 @@ impl<'c> Builder<'c> {
         Value::new(llvm!(LLVMBuildFreeze(self.raw, value.0, UNNAMED)))
     }
 
+    /// A fence with the scope of `atomic`.
+    pub fn fence(&self, ordering: super::Ordering, atomic: Value<'c>) {
+        let fence = llvm!(LLVMBuildFence(self.raw, ordering, 0, UNNAMED));
+        llvm!(LLVMSetAtomicSyncScopeID(
+            fence,
+            llvm!(LLVMGetAtomicSyncScopeID(atomic.0))
+        ));
+    }
+
     pub fn phi(&self, ty: Type<'c>) -> Value<'c> {
         Value::new(llvm!(LLVMBuildPhi(self.raw, ty.0, UNNAMED)))
     }

@@ -15,13 +15,15 @@ use super::{Error, Result, c_text};
 /// The major version whose C API `llvm-sys` describes.
 const MAJOR: u32 = 22;
 
-const OPTIONS: [*const c_char; 3] = [
+const OPTIONS: [*const c_char; 4] = [
     c"falx".as_ptr(),
     // LLVM 22's straight-line strength reduction gives two loads at `p + a + 4*sext(!c)` and
     // `p + b + 4*sext(c)` one base, which breaks `sort_unstable`. This skips the pass.
     c"-debug-counter=slsr-counter=2000000000".as_ptr(),
     // Lets a loop that calls one object be copied for each class, so that it dispatches once.
     c"-unswitch-threshold=200".as_ptr(),
+    // The most instructions that a loop which asks to be unrolled may become.
+    c"-pragma-unroll-threshold=1024".as_ptr(),
 ];
 
 /// The stack of a thread that runs LLVM, whose passes recurse.

@@ -22,7 +22,7 @@ use crate::{AtomicElement, Bounds, DeviceCopy, Result, Shape};
 /// [`write`](Self::write). From those the runtime orders the commands and copies what is stale. A
 /// clone shares the elements, and they live until the last command that uses them has finished.
 pub struct Buffer<T, const D: usize = 1> {
-    pub(super) window: Window<D>,
+    pub(crate) window: Window<D>,
     /// Whether this is the very handle that a [scope](Self::scope) lends, which no host accessor
     /// can borrow for longer than the scope.
     pub(super) scoped: bool,

@@ -49,6 +49,11 @@ impl<const D: usize> Window<D> {
         self.shape.iter().product()
     }
 
+    pub fn overlaps(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.storage, &other.storage)
+            && !self.area.intersection(&other.area).is_empty()
+    }
+
     pub fn narrow(mut self, bounds: impl Bounds<D>) -> Result<Self> {
         let ranges = bounds.resolve(self.shape);
         let mut axes = ranges.iter().zip(self.shape);

@@ -72,8 +72,22 @@ impl<'a, T: AtomicElement, const D: usize> AtomicView<'a, T, D> {
     #[inline(always)]
     #[track_caller]
     pub fn at(&self, index: impl Shape<D>) -> AtomicRef<'a, T> {
+        self.refer_to(self.raw.checked_element(index.axes()))
+    }
+
+    /// [`at`](Self::at), with no check.
+    ///
+    /// # Safety
+    /// `index` is in range.
+    #[inline(always)]
+    pub unsafe fn at_unchecked(&self, index: impl Shape<D>) -> AtomicRef<'a, T> {
+        self.refer_to(self.raw.element(index.axes()))
+    }
+
+    #[inline(always)]
+    fn refer_to(&self, element: *mut T) -> AtomicRef<'a, T> {
         AtomicRef {
-            element: self.raw.checked_element(index.axes()),
+            element,
             is_local: self.is_local,
             scope: Scope::Device,
             elements: PhantomData,

@@ -59,6 +59,28 @@ impl<T: Pod, const D: usize> LocalView<'_, T, D> {
         // SAFETY: the element is one of the view's.
         unsafe { set(self.raw.checked_element(index.axes()), value) }
     }
+
+    /// [`get`](Self::get), with no check.
+    ///
+    /// # Safety
+    /// `index` is in range.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn get_unchecked(&self, index: impl Shape<D>) -> T {
+        // SAFETY: by the caller's promise.
+        unsafe { get(self.raw.element(index.axes())) }
+    }
+
+    /// [`set`](Self::set), with no check.
+    ///
+    /// # Safety
+    /// `index` is in range.
+    #[inline(always)]
+    #[track_caller]
+    pub unsafe fn set_unchecked(&self, index: impl Shape<D>, value: T) {
+        // SAFETY: by the caller's promise.
+        unsafe { set(self.raw.element(index.axes()), value) }
+    }
 }
 
 impl<T> LocalView<'_, T> {

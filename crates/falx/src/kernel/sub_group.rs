@@ -1,6 +1,7 @@
 //! Work-items that exchange values without memory: a warp, on NVIDIA.
 
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
 use bytemuck::Pod;
 use falx_device::group::{ballot, shuffle, sub_group_size};
@@ -68,7 +69,7 @@ impl SubGroup<'_> {
         } else {
             self.local_id()
         };
-        exchange(value, lane)
+        self.exchange(value, lane)
     }
 
     /// The `value` of `lane`, where all choose the same.
@@ -81,7 +82,7 @@ impl SubGroup<'_> {
     #[inline(always)]
     pub fn shuffle_up<T: Pod>(&self, value: T, distance: usize) -> T {
         let lane = self.local_id();
-        exchange(value, lane.checked_sub(distance).unwrap_or(lane))
+        self.exchange(value, lane.checked_sub(distance).unwrap_or(lane))
     }
 
     /// The `value` of the lane `distance` above this one, or its own.
@@ -117,7 +118,7 @@ impl SubGroup<'_> {
     /// Every lane's `value`, combined in order by an associative `operation`.
     #[inline(always)]
     pub fn reduce<T: Pod>(&self, value: T, operation: impl Fn(T, T) -> T) -> T {
-        exchange(
+        self.exchange(
             self.inclusive_scan(value, operation),
             self.local_range().wrapping_sub(1),
         )
@@ -128,7 +129,7 @@ impl SubGroup<'_> {
     pub fn inclusive_scan<T: Pod>(&self, mut value: T, operation: impl Fn(T, T) -> T) -> T {
         let (lane, mut distance) = (self.local_id(), 1);
         while distance < sub_group_size() {
-            let earlier = exchange(value, lane.wrapping_sub(distance));
+            let earlier = self.exchange(value, lane.wrapping_sub(distance));
             if lane >= distance {
                 value = operation(earlier, value);
             }
@@ -147,24 +148,45 @@ impl SubGroup<'_> {
             operation(first, earlier)
         }
     }
+
+    /// The size of every sub-group but a group's last.
+    #[inline(always)]
+    pub(crate) fn width() -> usize {
+        sub_group_size()
+    }
+
+    /// The `value` of `lane`, modulo the sub-group size.
+    #[inline(always)]
+    pub(crate) fn exchange<T: Pod>(&self, value: T, lane: usize) -> T {
+        // SAFETY: each word is some lane's or arbitrary, and any bytes are a `T`.
+        unsafe { exchange_bytes(MaybeUninit::new(value), lane).assume_init() }
+    }
+
+    /// [`exchange`](Self::exchange) for any type in a whole sub-group, unless a lane has ended.
+    #[inline(always)]
+    pub(crate) fn shuffle_any<T>(
+        &self,
+        value: MaybeUninit<T>,
+        lane: usize,
+    ) -> Option<MaybeUninit<T>> {
+        let value = exchange_bytes(value, lane);
+        (ballot(true) == u64::MAX.wrapping_shr(width().wrapping_neg())).then_some(value)
+    }
 }
 
-/// The `value` of `lane`, modulo the sub-group size.
 #[inline(always)]
-fn exchange<T: Pod>(mut value: T, lane: usize) -> T {
+fn exchange_bytes<T>(mut value: MaybeUninit<T>, lane: usize) -> MaybeUninit<T> {
     let lane = lane as u32 & width().wrapping_sub(1);
-    let (bytes, mut done) = ((&raw mut value).cast::<u8>(), 0);
+    let (bytes, mut done) = (value.as_mut_ptr().cast::<u8>(), 0);
     while done < size_of::<T>() {
-        let (mut word, len) = (
-            0u32,
-            size_of::<T>().wrapping_sub(done).min(size_of::<u32>()),
-        );
-        let part = bytes.wrapping_add(done);
-        // SAFETY: both the value and the word have `len` bytes here, none of them padding.
-        unsafe { part.copy_to_nonoverlapping((&raw mut word).cast(), len) };
-        word = shuffle(word, lane);
-        // SAFETY: as above, and any bytes are a `T`.
-        unsafe { part.copy_from_nonoverlapping((&raw const word).cast(), len) };
+        let (part, mut word) = (bytes.wrapping_add(done), MaybeUninit::new(0u32));
+        let len = size_of::<T>().wrapping_sub(done).min(size_of::<u32>());
+        // SAFETY: both the value and the word have `len` bytes here.
+        unsafe {
+            part.copy_to_nonoverlapping(word.as_mut_ptr().cast(), len);
+            word = shuffle(word, lane);
+            part.copy_from_nonoverlapping(word.as_ptr().cast(), len);
+        }
         done = done.wrapping_add(len);
     }
     value

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use falx::{Buffer, ErrorKind, Local, NdRange, Result, Scope};
 
-use crate::support::{assert_fails, queue};
+use crate::support::{assert_fails, images, is_compiled, queue};
 
 #[test]
 fn every_operation_takes_effect_once() -> Result<()> {
@@ -56,6 +56,42 @@ fn every_operation_takes_effect_once() -> Result<()> {
     );
     assert_eq!(single.to_vec()?, [10_000.0, -20_000.0, -100.0, 19_899.0]);
     assert_eq!(double.to_vec()?, [99_990_000.0, 100_000_000.0]);
+    Ok(())
+}
+
+#[test]
+fn the_last_to_arrive_sees_what_the_others_released() -> Result<()> {
+    const N: usize = 5000;
+    let q = queue();
+    let (arrivals, notes) = (Buffer::<usize>::zeroed(2)?, Buffer::<usize>::zeroed(N)?);
+    q.parallel_for(
+        N,
+        (arrivals.atomic(), notes.atomic()),
+        |i, (arrivals, notes)| {
+            notes.at(i).store(1, Relaxed);
+            if arrivals.at(0).fetch_add(1, AcqRel) == N - 1 {
+                arrivals
+                    .at(1)
+                    .store((0..N).map(|i| notes.at(i).load(Relaxed)).sum(), Relaxed);
+            }
+        },
+    )?;
+    assert_eq!(arrivals.to_vec()?, [N, N]);
+    // A missing fence shows too rarely to rely on that.
+    if is_compiled() {
+        let own = images()
+            .find(|it| it.name.contains("the_last_to_arrive"))
+            .unwrap();
+        let ptx = own.ptx.unwrap().text;
+        let (before, after) = ptx
+            .split_once("atom.global.add")
+            .or(ptx.split_once("atom.add"))
+            .unwrap();
+        assert!(
+            before.contains("fence.") && after.contains("fence."),
+            "{ptx}"
+        );
+    }
     Ok(())
 }
 

@@ -4,6 +4,7 @@
 mod oracle;
 mod support;
 
+mod algorithms;
 mod atomics;
 mod barriers;
 mod buffers;

@@ -3,7 +3,7 @@
 //! PTX has none for a thread's own stack, and trying one there destroys the context. Yet code that
 //! runs unchanged may well keep an `AtomicU32` or a `Mutex` in a local variable.
 
-use crate::llvm::{Module, Opcode, Result, Value};
+use crate::llvm::{Module, Opcode, Ordering, Result, Value};
 
 pub fn legalize(module: &Module<'_>) -> Result<()> {
     let context = module.context;
@@ -15,6 +15,9 @@ pub fn legalize(module: &Module<'_>) -> Result<()> {
         // The host never races with a kernel, and ordering for it too is slow.
         if atomic.has_system_scope() {
             atomic.set_scope(context, "device");
+        }
+        if atomic.is(Opcode::LLVMAtomicRMW) {
+            order_by_fences(module, atomic);
         }
         // An address whose space is known has a type of its own.
         if atomic
@@ -30,6 +33,29 @@ pub fn legalize(module: &Module<'_>) -> Result<()> {
         }
     }
     module.run("always-inline,globaldce", None)
+}
+
+/// LLVM 22 drops the ordering of an `atomicrmw` on NVPTX.
+fn order_by_fences<'c>(module: &Module<'c>, update: Value<'c>) {
+    use Ordering::{
+        LLVMAtomicOrderingAcquire as Acquire, LLVMAtomicOrderingAcquireRelease as AcqRel,
+        LLVMAtomicOrderingMonotonic as Relaxed, LLVMAtomicOrderingRelease as Release,
+        LLVMAtomicOrderingSequentiallyConsistent as SeqCst,
+    };
+    let (before, after) = match update.ordering() {
+        Acquire => (None, Some(Acquire)),
+        Release => (Some(Release), None),
+        AcqRel => (Some(Release), Some(Acquire)),
+        SeqCst => (Some(SeqCst), Some(Acquire)),
+        _ => return,
+    };
+    update.set_ordering(Relaxed);
+    let next = update.next().expect("an atomic does not end a block");
+    for (place, ordering) in [(update, before), (next, after)] {
+        if let Some(ordering) = ordering {
+            module.context.before(place).fence(ordering, update);
+        }
+    }
 }
 
 /// A function of the operands of `atomic` that does what it does, but plainly on the stack.

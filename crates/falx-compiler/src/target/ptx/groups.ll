@@ -50,7 +50,8 @@ define i64 @"falx_device::group::sub_group_size"() alwaysinline nounwind {
 }
 
 define i32 @"falx_device::group::shuffle"(i32 %word, i32 %lane) alwaysinline convergent nounwind {
-  %other = call i32 @llvm.nvvm.shfl.sync.idx.i32(i32 -1, i32 %word, i32 %lane, i32 31)
+  %frozen = freeze i32 %word
+  %other = call i32 @llvm.nvvm.shfl.sync.idx.i32(i32 -1, i32 %frozen, i32 %lane, i32 31)
   ret i32 %other
 }
 

@@ -3,6 +3,7 @@
 mod atomics;
 mod cycles;
 mod loads;
+mod versions;
 
 use falx_image::catalog::Ptx;
 use falx_image::descriptor::FloatMode;
@@ -62,8 +63,17 @@ pub fn compile(module: &Module<'_>, signature: Signature) -> Result<Ptx> {
     ))?;
     if signature.is_grouped {
         groups::unobserve(module);
+        versions::unroll(module)?;
         let values: [(&str, &dyn ToString); 1] = [("$LOCAL_ALIGN", &LOCAL_ALIGN)];
         module.link_text(&super::fill(include_str!("groups.ll"), &values))?;
+    }
+    // Left as calls, these would get the arguments and the ids through memory.
+    for function in [library::ITEM, library::KERNEL]
+        .into_iter()
+        .filter_map(|name| module.function(name))
+    {
+        function.remove_attribute("noinline");
+        module.context.mark(function, &["alwaysinline"]);
     }
     // Lines are emitted only for functions that have some of their own.
     if let Some(entry) = module.function(PTX_ENTRY) {
@@ -78,6 +88,11 @@ pub fn compile(module: &Module<'_>, signature: Signature) -> Result<Ptx> {
     }
 
     let needs = super::optimize(module, &machine, PTX_ENTRY, "default<O3>", INLINE_THRESHOLD)?;
+    if let Some(entry) = module.function(PTX_ENTRY).filter(|_| signature.is_grouped)
+        && versions::split(module, entry)?
+    {
+        module.run_with_inlining("default<O3>", Some(&machine), INLINE_THRESHOLD)?;
+    }
     loads::pair(module);
     atomics::legalize(module)?;
     name_legally(module)?;

@@ -14,7 +14,8 @@ use crate::kernel::entry::Position;
 use crate::kernel::raw::{Raw, exclusive, shared};
 use crate::{Buffer, DeviceCopy, Result};
 
-pub(crate) struct Unchecked<T> {
+/// The compiler is told that runs of `RUN` elements are aligned as one element of their size is.
+pub(crate) struct Unchecked<T, const RUN: usize = 1> {
     window: Window<1>,
     mode: Mode,
     elements: PhantomData<T>,
@@ -23,6 +24,18 @@ pub(crate) struct Unchecked<T> {
 impl<T> Unchecked<T> {
     /// With [`Mode::Discard`], the kernel has to write every element that is ever read.
     pub fn new(buffer: &Buffer<T>, mode: Mode) -> Self {
+        Self::in_runs(buffer, mode)
+    }
+}
+
+impl<T, const RUN: usize> Unchecked<T, RUN> {
+    /// Whether the buffer starts where a run may.
+    pub fn fits(buffer: &Buffer<T>) -> bool {
+        buffer.window.area.start[2].is_multiple_of(memory::device_alignment(RUN * size_of::<T>()))
+    }
+
+    pub fn in_runs(buffer: &Buffer<T>, mode: Mode) -> Self {
+        assert!(Self::fits(buffer), "runs are aligned");
         Self {
             window: buffer.window.clone(),
             mode,
@@ -31,9 +44,9 @@ impl<T> Unchecked<T> {
     }
 }
 
-impl<T> sealed::Sealed for Unchecked<T> {}
+impl<T, const RUN: usize> sealed::Sealed for Unchecked<T, RUN> {}
 
-impl<R, T: DeviceCopy> Accessors<R> for Unchecked<T> {
+impl<R, T: DeviceCopy, const RUN: usize> Accessors<R> for Unchecked<T, RUN> {
     type View<'a> = UncheckedView<T>;
     type Raw = Raw<1>;
 
@@ -43,7 +56,7 @@ impl<R, T: DeviceCopy> Accessors<R> for Unchecked<T> {
 
     #[inline(always)]
     fn declare(raw: Raw<1>) -> Raw<1> {
-        raw.starting_at(memory::shared(raw.start, const { size_of::<T>() }))
+        raw.starting_at(memory::shared(raw.start, const { RUN * size_of::<T>() }))
     }
 
     #[inline(always)]

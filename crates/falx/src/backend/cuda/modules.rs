@@ -4,12 +4,15 @@ use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 
 use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
-use cudarc::driver::sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+use cudarc::driver::sys::CUfunction_attribute::{
+    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, CU_FUNC_ATTRIBUTE_NUM_REGS,
+};
 use cudarc::driver::sys::CUjit_option::{
     CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_GENERATE_LINE_INFO,
     CU_JIT_MAX_REGISTERS,
 };
 use cudarc::driver::sys::CUlimit::CU_LIMIT_STACK_SIZE;
+use cudarc::driver::sys::{CUfunction, CUmodule};
 use falx_image::launch::PTX_ENTRY;
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
@@ -22,6 +25,8 @@ use crate::{ErrorKind, Result};
 /// The registers that a block has, and the most that one thread can use.
 const BLOCK_REGISTERS: usize = 64 << 10;
 const THREAD_REGISTERS: usize = 255;
+/// With this many, a multiprocessor still holds all the threads that it can.
+const FREE_REGISTERS: usize = 32;
 
 pub(super) struct Modules {
     id: String,
@@ -66,47 +71,9 @@ impl Modules {
 
     fn load(&self, kernel: &Kernel, registers: Option<usize>) -> Result<Code> {
         let ptx = kernel.image(&self.id, |images| &images.ptx)?;
-        let c_string = |text: &str| {
-            CString::new(text).map_err(|_| {
-                error!(
-                    KernelNotSupported,
-                    "its PTX is damaged; rebuild the program"
-                )
-            })
-        };
-        let (text, entry) = (c_string(&ptx.text)?, c_string(PTX_ENTRY)?);
-        let mut log = [0u8; 4096];
-        let mut options = [
-            CU_JIT_ERROR_LOG_BUFFER,
-            CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
-            CU_JIT_GENERATE_LINE_INFO,
-            CU_JIT_MAX_REGISTERS,
-        ];
-        let mut values = [
-            log.as_mut_ptr().cast(),
-            (log.len() - 1) as *mut c_void,
-            // Lines cost no speed, and let Nsight and compute-sanitizer show the source.
-            ptr::without_provenance_mut(1),
-            registers.unwrap_or(0) as *mut c_void,
-        ];
-        self.context.bind()?;
-        // SAFETY: the strings end in zero, and the log has the room that is stated.
-        let function = unsafe {
-            get!(cuModuleLoadDataEx(
-                _,
-                text.as_ptr().cast(),
-                3 + u32::from(registers.is_some()),
-                options.as_mut_ptr(),
-                values.as_mut_ptr()
-            ))
-            .and_then(|module| get!(cuModuleGetFunction(_, module, entry.as_ptr())))
-        };
-        let function = function.map_err(|error| {
-            let log = CStr::from_bytes_until_nul(&log)
-                .unwrap_or_default()
-                .to_string_lossy();
-            error.reword(|reason| format!("its PTX did not load on {}: {reason}\n{log}", self.id))
-        })?;
+        let enough = without_checked_copy(&ptx.text).map(|text| self.registers_for(&text));
+        let registers = enough.transpose()?.into_iter().chain(registers).min();
+        let (_, function) = self.compile(&ptx.text, registers)?;
         if kernel.descriptor.is_grouped {
             // SAFETY: these take no pointer but the result's. A kernel has to ask for more than 48 KiB.
             unsafe {
@@ -125,6 +92,68 @@ impl Modules {
         Ok(Code {
             handle: function as usize,
             needs: ptx.needs,
+        })
+    }
+
+    /// The limit on registers that suits this PTX. They come in eights, and the driver can do without
+    /// a few more cheaply than the device can without the threads that they would cost.
+    fn registers_for(&self, text: &str) -> Result<usize> {
+        let (module, function) = self.compile(text, None)?;
+        // SAFETY: these take no pointer but the result's, and nothing has used the module.
+        let used = unsafe {
+            let used = get!(cuFuncGetAttribute(_, CU_FUNC_ATTRIBUTE_NUM_REGS, function));
+            call!(cuModuleUnload(module)).and(used)?
+        };
+        Ok(((used as usize + 4) / 8 * 8).clamp(FREE_REGISTERS, THREAD_REGISTERS))
+    }
+
+    /// Loads PTX, with a limit on each thread's registers.
+    fn compile(&self, text: &str, registers: Option<usize>) -> Result<(CUmodule, CUfunction)> {
+        let c_string = |text: &str| {
+            CString::new(text).map_err(|_| {
+                error!(
+                    KernelNotSupported,
+                    "its PTX is damaged; rebuild the program"
+                )
+            })
+        };
+        let (text, entry) = (c_string(text)?, c_string(PTX_ENTRY)?);
+        let mut log = [0u8; 4096];
+        let mut options = [
+            CU_JIT_ERROR_LOG_BUFFER,
+            CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+            CU_JIT_GENERATE_LINE_INFO,
+            CU_JIT_MAX_REGISTERS,
+        ];
+        let mut values = [
+            log.as_mut_ptr().cast(),
+            (log.len() - 1) as *mut c_void,
+            // Lines cost no speed, and let Nsight and compute-sanitizer show the source.
+            ptr::without_provenance_mut(1),
+            registers.unwrap_or(0) as *mut c_void,
+        ];
+        self.context.bind()?;
+        // SAFETY: the strings end in zero, and the log has the room that is stated.
+        let loaded = unsafe {
+            get!(cuModuleLoadDataEx(
+                _,
+                text.as_ptr().cast(),
+                3 + u32::from(registers.is_some()),
+                options.as_mut_ptr(),
+                values.as_mut_ptr()
+            ))
+            .and_then(|module| {
+                Ok((
+                    module,
+                    get!(cuModuleGetFunction(_, module, entry.as_ptr()))?,
+                ))
+            })
+        };
+        loaded.map_err(|error| {
+            let log = CStr::from_bytes_until_nul(&log)
+                .unwrap_or_default()
+                .to_string_lossy();
+            error.reword(|reason| format!("its PTX did not load on {}: {reason}\n{log}", self.id))
         })
     }
 
@@ -155,4 +184,14 @@ impl Modules {
         *reserved = bytes;
         Ok(())
     }
+}
+
+/// The PTX as it would be if no check could fail, if the compiler made a second copy of the kernel
+/// for when one can. That copy hardly ever runs, so it should spill rather than cost registers.
+///
+/// The only `vote.sync.all` in an image is the one that chooses between the copies.
+fn without_checked_copy(text: &str) -> Option<String> {
+    let (before, rest) = text.split_once("vote.sync.all.pred")?;
+    let (predicate, after) = (rest.split_once(',')?.0, rest.split_once(';')?.1);
+    Some(format!("{before}mov.pred{predicate}, -1;{after}"))
 }

@@ -1,6 +1,7 @@
 //! Runs a work-group on one thread, with a fiber for each work-item, so that any of them can wait.
 
 use std::cell::{Cell, RefCell};
+use std::mem::MaybeUninit;
 use std::panic::Location;
 use std::{io, mem, ptr};
 
@@ -19,7 +20,7 @@ use crate::backend::Groups;
 pub(super) const MOST_STACKS: usize = 16 << 10;
 
 /// What a shuffle gives from a work-item that has ended.
-const POISON: u32 = 0xa5a5_a5a5;
+const POISON: MaybeUninit<u32> = MaybeUninit::new(0xa5a5_a5a5);
 
 /// Sets of stacks that no thread is using, with the size of each stack.
 static SPARE: Mutex<Vec<(usize, Vec<DefaultStack>)>> = Mutex::new(Vec::new());
@@ -32,14 +33,26 @@ pub(super) static CALLBACKS: Fibers = Fibers {
 };
 
 /// What a work-item waits in.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 enum Wait {
     Barrier,
-    Shuffle { word: u32, lane: u32 },
+    Shuffle { word: MaybeUninit<u32>, lane: u32 },
     Ballot(bool),
 }
 
-type Fiber = Coroutine<u64, Wait, (), DefaultStack>;
+/// What it is told when it goes on.
+#[derive(Clone, Copy)]
+struct Reply {
+    word: MaybeUninit<u32>,
+    votes: u64,
+}
+
+const NO_REPLY: Reply = Reply {
+    word: POISON,
+    votes: 0,
+};
+
+type Fiber = Coroutine<Reply, Wait, (), DefaultStack>;
 
 /// Why a group did not finish. Work-items go by their index in the group.
 pub(super) enum Stop {
@@ -55,7 +68,7 @@ pub(super) enum Stop {
 /// What the callbacks reach.
 struct Scene {
     running: Cell<usize>,
-    yielders: Vec<Cell<*const Yielder<u64, Wait>>>,
+    yielders: Vec<Cell<*const Yielder<Reply, Wait>>>,
     checker: Option<RefCell<Checker>>,
 }
 
@@ -68,7 +81,7 @@ fn scene() -> &'static Scene {
     unsafe { &*SCENE.get() }
 }
 
-fn wait(wait: Wait) -> u64 {
+fn wait(wait: Wait) -> Reply {
     let scene = scene();
     // SAFETY: the running fiber stored its yielder when it started.
     unsafe { &*scene.yielders[scene.running.get()].get() }.suspend(wait)
@@ -78,12 +91,12 @@ extern "C-unwind" fn barrier() {
     wait(Wait::Barrier);
 }
 
-extern "C-unwind" fn shuffle(word: u32, lane: u32) -> u32 {
-    wait(Wait::Shuffle { word, lane }) as u32
+extern "C-unwind" fn shuffle(word: MaybeUninit<u32>, lane: u32) -> MaybeUninit<u32> {
+    wait(Wait::Shuffle { word, lane }).word
 }
 
 extern "C-unwind" fn ballot(vote: bool) -> u64 {
-    wait(Wait::Ballot(vote))
+    wait(Wait::Ballot(vote)).votes
 }
 
 extern "C-unwind" fn observe(address: *const u8, size: usize, access: Access, at: &Location<'_>) {
@@ -110,7 +123,7 @@ pub(super) struct Crew {
     /// The work-items that have started and not ended.
     waiting: Vec<Option<(Fiber, Wait)>>,
     /// Those that can run, with what their wait returns.
-    ready: Vec<(usize, u64)>,
+    ready: Vec<(usize, Reply)>,
 }
 
 impl Crew {
@@ -162,7 +175,7 @@ impl Crew {
         self.check(Checker::start_group);
         self.ready = (0..self.waiting.len())
             .rev()
-            .map(|index| (index, 0))
+            .map(|index| (index, NO_REPLY))
             .collect();
         while !self.ready.is_empty() {
             if let Some(order) = &mut self.order {
@@ -192,7 +205,7 @@ impl Crew {
     fn resume(
         &mut self,
         index: usize,
-        reply: u64,
+        reply: Reply,
         item: &'static dyn Fn(usize),
     ) -> Result<(), Stop> {
         let mut fiber = match self.waiting[index].take() {
@@ -222,24 +235,25 @@ impl Crew {
         for (number, lanes) in self.waiting.chunks(size).enumerate() {
             let wait_of = |lane: usize| Some(lanes.get(lane)?.as_ref()?.1);
             let waits = || (0..lanes.len()).filter_map(|lane| Some((lane, wait_of(lane)?)));
-            let Some((leader, kind)) = waits().find(|&(_, wait)| wait != Wait::Barrier) else {
+            let Some((leader, kind)) = waits().find(|&(_, wait)| !matches!(wait, Wait::Barrier))
+            else {
                 continue;
             };
             let first = number * size;
-            let votes = waits().filter(|&(_, wait)| wait == Wait::Ballot(true));
+            let votes = waits().filter(|&(_, wait)| matches!(wait, Wait::Ballot(true)));
             let votes = votes.fold(0, |all, (lane, _)| all | 1 << lane);
             for (own, wait) in waits() {
-                let reply = match (kind, wait) {
-                    (Wait::Ballot(_), Wait::Ballot(_)) => votes,
+                let word = match (kind, wait) {
+                    (Wait::Ballot(_), Wait::Ballot(_)) => POISON,
                     (Wait::Shuffle { .. }, Wait::Shuffle { lane, .. }) => {
                         match wait_of(lane as usize) {
-                            Some(Wait::Shuffle { word, .. }) => word.into(),
-                            _ => POISON.into(),
+                            Some(Wait::Shuffle { word, .. }) => word,
+                            _ => POISON,
                         }
                     }
                     _ => return Err(Stop::Deadlock(first + leader, first + own)),
                 };
-                self.ready.push((first + own, reply));
+                self.ready.push((first + own, Reply { word, votes }));
             }
         }
         if self.ready.is_empty() {
@@ -247,7 +261,7 @@ impl Crew {
             let waiting = (0..self.waiting.len())
                 .rev()
                 .filter(|&it| self.waiting[it].is_some());
-            self.ready.extend(waiting.map(|index| (index, 0)));
+            self.ready.extend(waiting.map(|index| (index, NO_REPLY)));
         }
         Ok(())
     }

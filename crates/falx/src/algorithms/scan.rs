@@ -1,0 +1,221 @@
+//! Prefix scans. Each sub-group takes one segment, twice: first for its total, and again once the
+//! totals have been scanned. With sub-groups of one, that is the plain loop for a CPU.
+
+use std::mem::MaybeUninit;
+
+use super::{cpu_run, gpu_width};
+use crate::api::accessor::unchecked::{Unchecked, UncheckedView};
+use crate::graph::Mode;
+use crate::{Buffer, DeviceCopy, Event, NdRange, Queue, Result, SubGroup};
+
+/// The consecutive elements that a work-item loads at once. A sub-group's make a *tile*.
+const RUN: usize = 4;
+/// About how many segments a GPU is given, and how many sub-groups share a work-group.
+const SEGMENTS: usize = 1 << 15;
+const SUB_GROUPS: usize = 4;
+
+/// Replaces each element by those up to and including it, combined in order by an associative
+/// `operation`. Floats give the same bits on every run on one device.
+///
+/// # Errors
+/// If the device cannot run `operation`, or has no room.
+#[track_caller]
+pub fn inclusive_scan<T, F>(q: &Queue, data: &Buffer<T>, operation: F) -> Result<Event>
+where
+    T: DeviceCopy,
+    F: Fn(T, T) -> T + Copy + Send + Sync + 'static,
+{
+    scan(q, data, None, operation)
+}
+
+/// Replaces each element by `first` and those before it, combined as in [`inclusive_scan`].
+///
+/// # Errors
+/// As [`inclusive_scan`].
+#[track_caller]
+pub fn exclusive_scan<T, F>(q: &Queue, data: &Buffer<T>, first: T, operation: F) -> Result<Event>
+where
+    T: DeviceCopy,
+    F: Fn(T, T) -> T + Copy + Send + Sync + 'static,
+{
+    scan(q, data, Some(first), operation)
+}
+
+/// The scan is exclusive if it has a `first`.
+#[track_caller]
+fn scan<T, F>(q: &Queue, data: &Buffer<T>, first: Option<T>, operation: F) -> Result<Event>
+where
+    T: DeviceCopy,
+    F: Fn(T, T) -> T + Copy + Send + Sync + 'static,
+{
+    let len = data.len();
+    if !Unchecked::<T, RUN>::fits(data) {
+        let aligned = Buffer::uninitialized(len)?;
+        q.copy(data, &aligned)?;
+        scan(q, &aligned, first, operation)?;
+        return q.copy(&aligned, data);
+    }
+    let (width, group, tiles) = match gpu_width(q) {
+        Some(width) => (
+            width,
+            SUB_GROUPS * width,
+            len.div_ceil(SEGMENTS * RUN * width).max(2),
+        ),
+        None => (1, 1, cpu_run(q, len) / RUN),
+    };
+    let segments = len.div_ceil(tiles * RUN * width);
+    // Nothing comes after the last segment.
+    let totals = Buffer::<T>::uninitialized(segments.saturating_sub(1))?;
+
+    let pass = |segments: usize, is_final: bool| {
+        let mode = if is_final { Mode::Read } else { Mode::Discard };
+        let accessors = (
+            Unchecked::<T, RUN>::in_runs(data, Mode::Write),
+            Unchecked::new(&totals, mode),
+        );
+        q.parallel_for(
+            NdRange::covering(segments * width, group),
+            accessors,
+            move |item, (data, totals)| {
+                let lanes = item.sub_group();
+                let number = item
+                    .group_id()
+                    .wrapping_mul(lanes.group_range())
+                    .wrapping_add(lanes.group_id());
+                if number >= segments {
+                    return;
+                }
+                // SAFETY: the segment and its total are this sub-group's, and earlier totals are final.
+                unsafe {
+                    let earlier =
+                        (is_final && number != 0).then(|| totals.get(number.wrapping_sub(1)));
+                    let mut walk = Walk {
+                        lanes,
+                        data,
+                        operation,
+                        carry: earlier,
+                        stores: is_final,
+                        is_exclusive: first.is_some(),
+                    };
+                    if let Some(first) = first.filter(|_| is_final) {
+                        walk.carry =
+                            Some(earlier.map_or(first, |earlier| operation(first, earlier)));
+                    }
+                    let total = walk.segment(number.wrapping_mul(tiles), tiles);
+                    if let Some(total) = total.filter(|_| !is_final && lanes.local_id() == 0) {
+                        totals.set(number, total);
+                    }
+                }
+            },
+        )
+    };
+    if segments > 1 {
+        pass(segments - 1, false)?;
+        scan(q, &totals, None, operation)?;
+    }
+    pass(segments, true)
+}
+
+/// A whole sub-group's way through its segment. Methods give `None` if a lane has panicked.
+struct Walk<'a, T, F> {
+    lanes: SubGroup<'a>,
+    data: UncheckedView<T>,
+    operation: F,
+    /// Everything before the next tile, combined.
+    carry: Option<T>,
+    stores: bool,
+    is_exclusive: bool,
+}
+
+impl<T: Copy, F: Fn(T, T) -> T> Walk<'_, T, F> {
+    /// Returns the carry after `count` tiles, unless the data ends within them.
+    ///
+    /// # Safety
+    /// No other sub-group uses these tiles.
+    #[inline(always)]
+    unsafe fn segment(&mut self, mut tile: usize, count: usize) -> Option<T> {
+        let (end, size) = (
+            tile.wrapping_add(count),
+            RUN.wrapping_mul(SubGroup::width()),
+        );
+        while tile < end {
+            let start = tile.wrapping_mul(size);
+            let left = self.data.len().saturating_sub(start);
+            let own = RUN.wrapping_mul(self.lanes.local_id());
+            // SAFETY: that many elements are in range, and this lane's.
+            unsafe {
+                if left < size {
+                    return self
+                        .tile(start.wrapping_add(own), left.saturating_sub(own).min(RUN))
+                        .and(None);
+                }
+                self.tile(start.wrapping_add(own), RUN)?;
+            }
+            tile = tile.wrapping_add(1);
+        }
+        self.carry
+    }
+
+    /// Takes one tile, of which this lane has `len` elements from `start`.
+    #[inline(always)]
+    unsafe fn tile(&mut self, start: usize, len: usize) -> Option<()> {
+        let (lanes, lane, width) = (self.lanes, self.lanes.local_id(), SubGroup::width());
+        let join = |left: Option<T>, right: Option<T>| match (left, right) {
+            (Some(left), Some(right)) => Some((self.operation)(left, right)),
+            _ => right,
+        };
+        // SAFETY: by the caller's promise.
+        let get = |k: usize| (k < len).then(|| unsafe { self.data.get(start.wrapping_add(k)) });
+        let mut run = [get(0), get(1), get(2), get(3)];
+        run[1] = join(run[0], run[1]);
+        run[2] = join(run[1], run[2]);
+        run[3] = join(run[2], run[3]);
+
+        // Only a lane with a whole run has later lanes that need its total.
+        let (mut total, mut distance) = (run[3].map_or(MaybeUninit::uninit(), MaybeUninit::new), 1);
+        let mut before = self.carry;
+        // SAFETY: where a value is taken, it comes from such a lane, and every lane is alive.
+        unsafe {
+            while distance < width {
+                let earlier = lanes.shuffle_any(total, lane.wrapping_sub(distance))?;
+                if lane >= distance && len == RUN {
+                    total = MaybeUninit::new((self.operation)(
+                        earlier.assume_init(),
+                        total.assume_init(),
+                    ));
+                }
+                distance = distance.wrapping_mul(2);
+            }
+            if width > 1 {
+                let earlier = lanes.shuffle_any(total, lane.wrapping_sub(1))?;
+                if lane != 0 && len != 0 {
+                    before = join(before, Some(earlier.assume_init()));
+                }
+                total = lanes.shuffle_any(total, width.wrapping_sub(1))?;
+            }
+            let last = start.wrapping_add(RUN.wrapping_mul(width.wrapping_sub(lane)));
+            if last < self.data.len() {
+                self.carry = join(self.carry, Some(total.assume_init()));
+            }
+        }
+
+        if self.stores {
+            // All are computed first, so that a whole run is stored at once.
+            let result = |k: usize, own: T| match (before, self.is_exclusive) {
+                (None, _) => own,
+                (Some(before), false) => (self.operation)(before, own),
+                (Some(before), true) if k == 0 => before,
+                (Some(before), true) => {
+                    run[k.wrapping_sub(1)].map_or(before, |it| (self.operation)(before, it))
+                }
+            };
+            let result = |k: usize| run[k].map(|own| result(k, own));
+            let results = [result(0), result(1), result(2), result(3)];
+            // SAFETY: by the caller's promise.
+            let set =
+                |k: usize| results[k].map(|it| unsafe { self.data.set(start.wrapping_add(k), it) });
+            _ = [set(0), set(1), set(2), set(3)];
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,161 @@
+//! Device-wide scans, sorts, filters and gathers.
+
+use falx::algorithms::{
+    exclusive_scan, filter, gather, inclusive_scan, sort, sort_by, sort_by_key, sort_pairs,
+};
+use falx::{Buffer, DeviceCopy, DeviceKind, ErrorKind, Queue, Result};
+use rand::RngExt;
+
+use crate::oracle::random;
+use crate::support::{assert_fails, queue};
+
+/// Around a tile and a segment. The last is too slow for fibers.
+fn lengths(q: &Queue) -> Vec<usize> {
+    let is_gpu = q.device().kind() == DeviceKind::Gpu;
+    [0, 1, 131, 256, 4099]
+        .into_iter()
+        .chain(is_gpu.then_some(300_001))
+        .collect()
+}
+
+fn words(len: usize) -> Vec<u32> {
+    let mut random = random();
+    (0..len).map(|_| random.random()).collect()
+}
+
+/// Has padding and a tag, and composes in a way that is not commutative.
+#[derive(Clone, Copy, Debug, PartialEq, DeviceCopy)]
+enum Edit {
+    Add(u8),
+    Set(u32),
+}
+
+fn then(first: Edit, second: Edit) -> Edit {
+    match (first, second) {
+        (_, Edit::Set(666)) => panic!("a bad edit"),
+        (_, Edit::Set(_)) => second,
+        (Edit::Add(a), Edit::Add(b)) => Edit::Add(a.wrapping_add(b)),
+        (Edit::Set(a), Edit::Add(b)) => Edit::Set(a & !255 | u32::from(b.wrapping_add(a as u8))),
+    }
+}
+
+#[test]
+fn scans_combine_any_type_in_order() -> Result<()> {
+    let q = queue();
+    let edit = |word: u32| {
+        if word % 499 == 0 {
+            Edit::Set(word)
+        } else {
+            Edit::Add(word as u8)
+        }
+    };
+    for len in lengths(&q).into_iter().chain([70_000]) {
+        let edits = Vec::from_iter(words(len + 1).into_iter().map(edit));
+        let mut running = edits.clone();
+        (1..=len).for_each(|i| running[i] = then(running[i - 1], edits[i]));
+
+        let data = Buffer::from_vec(edits.clone());
+        inclusive_scan(&q, &data, then)?;
+        assert!(data.to_vec()? == running, "inclusive, of {len}");
+        let data = Buffer::from_vec(edits.clone());
+        exclusive_scan(&q, &data.sub_buffer(1..)?, edits[0], then)?;
+        assert!(
+            data.to_vec()? == [&edits[..1], &running[..len]].concat(),
+            "exclusive, of {len}"
+        );
+    }
+    let mut edits = vec![Edit::Add(1); 1000];
+    edits[402] = Edit::Set(666);
+    let failing = Buffer::from_vec(edits);
+    inclusive_scan(&q, &failing, then)?;
+    assert_fails(failing.to_vec(), ErrorKind::Panic, &["a bad edit", file!()]);
+    Ok(())
+}
+
+#[test]
+fn numbers_sort_as_on_the_host() -> Result<()> {
+    let q = queue();
+    for len in lengths(&q) {
+        let mut expected = Vec::from_iter(words(len).into_iter().map(f32::from_bits));
+        let edges = [0.0, -0.0, f32::INFINITY, f32::from_bits(!0 >> 1), -f32::NAN];
+        expected
+            .iter_mut()
+            .zip(edges)
+            .for_each(|(key, edge)| *key = edge);
+        let keys = Buffer::from_vec(expected.clone());
+        sort(&q, &keys)?;
+        expected.sort_by(f32::total_cmp);
+        assert!(
+            keys.reinterpret::<u32>()?.to_vec()? == falx::bytemuck::cast_slice(&expected),
+            "{len} keys"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn sorts_keep_equal_elements_in_order() -> Result<()> {
+    let q = queue();
+    for len in lengths(&q) {
+        let mut expected =
+            Vec::from_iter(words(len).into_iter().map(|word| word as i8).zip(0u32..));
+        let [by_key, by_order] = [(); 2].map(|()| Buffer::from_vec(expected.clone()));
+        sort_by_key(&q, &by_key, |pair| pair.0)?;
+        sort_by(&q, &by_order, |a, b| a.0.cmp(&b.0))?;
+        expected.sort_by_key(|pair| pair.0);
+        assert!(by_key.to_vec()? == expected, "{len} by key");
+        assert!(by_order.to_vec()? == expected, "{len} by comparison");
+    }
+    let (keys, values) = (Buffer::<i8>::zeroed(3)?, Buffer::<(i8, u32)>::zeroed(4)?);
+    assert_fails(
+        sort_pairs(&q, &keys, &values),
+        ErrorKind::InvalidRange,
+        &["3 elements", "4 elements"],
+    );
+    let (keys, values) = (
+        Buffer::<i8>::zeroed(1 << 32)?,
+        Buffer::<(i8, u32)>::zeroed(1 << 32)?,
+    );
+    assert_fails(
+        sort_pairs(&q, &keys, &values),
+        ErrorKind::LimitExceeded,
+        &["4294967296", "4294967295"],
+    );
+    Ok(())
+}
+
+#[test]
+fn filter_and_gather_pick_elements() -> Result<()> {
+    let q = queue();
+    for len in lengths(&q) {
+        let mut expected = words(len);
+        let kept = filter(&q, &Buffer::from_vec(expected.clone()), |word| {
+            word % 3 != 0
+        })?;
+        expected.retain(|word| word % 3 != 0);
+        assert!(kept.to_vec()? == expected, "of {len}");
+    }
+    let (from, to) = (
+        Buffer::from_vec(vec![Edit::Add(1), Edit::Set(2)]),
+        Buffer::from_vec(vec![Edit::Add(0); 3]),
+    );
+    let pick = |indices: &[i32]| {
+        gather(&q, &from, &Buffer::from_vec(indices.to_vec()), &to).and_then(|_| to.to_vec())
+    };
+    assert_fails(
+        pick(&[1, 2, 0]),
+        ErrorKind::Panic,
+        &["len is 2", "index is 2"],
+    );
+    assert_fails(pick(&[1, -1, 0]), ErrorKind::Panic, &["negative"]);
+    assert_fails(
+        pick(&[1]),
+        ErrorKind::InvalidRange,
+        &["1 elements", "3 elements"],
+    );
+    assert_eq!(
+        pick(&[1, 1, 0])?,
+        [Edit::Set(2), Edit::Set(2), Edit::Add(1)]
+    );
+    Ok(())
+}
