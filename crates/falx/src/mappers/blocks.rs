@@ -59,6 +59,15 @@ pub(super) struct Span {
 }
 
 impl Span {
+    /// This span once the part `old` has lost a block and become `new`, unless that moved its ends.
+    fn widened(self, old: Self, new: Self) -> Option<Self> {
+        ((old.start, old.end) == (new.start, new.end)).then(|| Self {
+            holes: self.holes + new.holes - old.holes,
+            largest_hole: self.largest_hole.max(new.largest_hole),
+            ..self
+        })
+    }
+
     fn then(self, next: Self) -> Self {
         let gap = next.start - self.end;
         Self {
@@ -127,12 +136,16 @@ impl Blocks {
 
     /// The block whose bytes include `address`.
     pub fn find(&self, address: u64) -> Option<&Block> {
-        let mut node = &self.root;
+        let (mut node, mut span) = (&self.root, None);
         loop {
             match node {
-                Node::Branch(children) => node = &children[child_at(children, address)].1,
+                Node::Branch(children) => {
+                    let child = &children[child_at(children, span, address)];
+                    (span, node) = (Some(child.0), &child.1);
+                }
                 Node::Leaf(blocks) => {
-                    let block = &blocks[rank(blocks, address).checked_sub(1)?];
+                    let block =
+                        &blocks[rank(blocks, span, address, |it| it.start).checked_sub(1)?];
                     return (address - block.start < block.size).then_some(block);
                 }
             }
@@ -168,7 +181,7 @@ impl Blocks {
 
     /// Removes a block that is there.
     pub fn remove(&mut self, block: &Block) {
-        self.root.remove(block.start);
+        self.root.remove(None, block.start);
         while let Node::Branch(children) = &mut self.root
             && children.len() == 1
         {
@@ -177,14 +190,28 @@ impl Blocks {
     }
 }
 
-/// How many blocks start at or before `address`. Unlike a binary search's, its cache misses overlap.
-fn rank(blocks: &[Block], address: u64) -> usize {
-    blocks.iter().filter(|block| block.start <= address).count()
+/// How many of a node's items start at or before `address`.
+///
+/// In a large mapper the time goes to cache misses. Items are spread about evenly over the node's
+/// `span`, so starting where that puts the address mostly touches one cache line.
+fn rank<T>(items: &[T], span: Option<Span>, address: u64, start: impl Fn(&T) -> u64) -> usize {
+    let Some(span) = span else {
+        return items.partition_point(|item| start(item) <= address);
+    };
+    let share = address.saturating_sub(span.start) as f32 / (span.end - span.start) as f32;
+    let mut rank = items.len().min((share * items.len() as f32) as usize);
+    while rank > 0 && start(&items[rank - 1]) > address {
+        rank -= 1;
+    }
+    rank + items[rank..]
+        .iter()
+        .take_while(|item| start(item) <= address)
+        .count()
 }
 
 /// The last child that starts at or before `address`, or else the first.
-fn child_at(children: &[(Span, Node)], address: u64) -> usize {
-    children[1..].partition_point(|(span, _)| span.start <= address)
+fn child_at(children: &[(Span, Node)], span: Option<Span>, address: u64) -> usize {
+    rank(children, span, address, |child| child.0.start).saturating_sub(1)
 }
 
 /// Inserts `item`, and returns the upper part of `items` if they had to be split.
@@ -244,7 +271,7 @@ impl Node {
             Self::Leaf(blocks) => (blocks.iter())
                 .filter(|block| block.end() > address)
                 .try_for_each(visitor),
-            Self::Branch(children) => (children[child_at(children, address)..].iter())
+            Self::Branch(children) => (children[child_at(children, None, address)..].iter())
                 .try_for_each(|(_, child)| child.visit(address, visitor)),
         }
     }
@@ -253,11 +280,11 @@ impl Node {
     fn insert(&mut self, block: Block) -> Option<Self> {
         match self {
             Self::Leaf(blocks) => {
-                let index = rank(blocks, block.start);
+                let index = rank(blocks, None, block.start, |it| it.start);
                 insert_at(blocks, index, block).map(Self::Leaf)
             }
             Self::Branch(children) => {
-                let index = child_at(children, block.start);
+                let index = child_at(children, None, block.start);
                 let (span, child) = &mut children[index];
                 let sibling = child.insert(block);
                 *span = child.span()?;
@@ -266,17 +293,23 @@ impl Node {
         }
     }
 
-    fn remove(&mut self, start: u64) {
+    /// Takes the node's `span`, and returns its new one if that is known without reading every item.
+    fn remove(&mut self, span: Option<Span>, start: u64) -> Option<Span> {
         let children = match self {
             Self::Leaf(blocks) => {
-                let index = rank(blocks, start) - 1;
-                remove_at(blocks, index);
-                return;
+                let index = rank(blocks, span, start, |it| it.start) - 1;
+                let gone = remove_at(blocks, index).span();
+                let (before, after) = (
+                    blocks.get(index.checked_sub(1)?)?.span(),
+                    blocks.get(index)?.span(),
+                );
+                return span?.widened(before.then(gone).then(after), before.then(after));
             }
             Self::Branch(children) => children,
         };
-        let mut index = child_at(children, start);
-        children[index].1.remove(start);
+        let mut index = child_at(children, span, start);
+        let (old, len) = (children[index].0, children.len());
+        let mut new = children[index].1.remove(Some(old), start);
 
         // Joining small neighbours keeps the number of nodes in step with that of blocks.
         let are_small = |left: &usize| match children.get(*left..left + 2) {
@@ -290,11 +323,13 @@ impl Node {
                 (Self::Branch(left), Self::Branch(right)) => left.extend(right),
                 _ => unreachable!("all leaves are at one depth"),
             }
-            index = left;
+            (index, new) = (left, None);
         }
-        match children[index].1.span() {
-            Some(span) => children[index].0 = span,
-            None => drop(remove_at(children, index)),
-        }
+        let Some(new) = new.or_else(|| children[index].1.span()) else {
+            remove_at(children, index);
+            return None;
+        };
+        children[index].0 = new;
+        span.filter(|_| children.len() == len)?.widened(old, new)
     }
 }
