@@ -80,6 +80,12 @@ pub fn eprint(message: Arguments<'_>) {
     text::write(Sink::Stderr, message);
 }
 
+/// `in_image`.
+#[inline(never)]
+pub fn yes() -> bool {
+    true
+}
+
 /// A call that does nothing on a device.
 #[inline(never)]
 pub fn nothing() {}

@@ -73,3 +73,9 @@ pub fn group_size(_dimension: usize) -> usize {
 pub fn local_memory() -> *mut u8 {
     only_in_images()
 }
+
+/// Whether this is a compiled image, rather than the closure itself.
+#[inline(never)]
+pub fn in_image() -> bool {
+    false
+}

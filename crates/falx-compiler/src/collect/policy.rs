@@ -51,6 +51,7 @@ const HOOKS: &[(&str, &str)] = &[
     ("<std::sys::sync::mutex::futex::Mutex>::wake", "hooks::wake"),
     ("libm::math::arch::x86::fma::fma", "hooks::fma"),
     ("libm::math::arch::x86::fma::fmaf", "hooks::fmaf"),
+    ("falx_device::intrinsics::in_image", "hooks::yes"),
     ("memcmp", "hooks::memcmp"),
     ("bcmp", "hooks::memcmp"),
     ("strlen", "hooks::strlen"),

@@ -126,6 +126,7 @@ impl<'a> MapperScatterView<'a> {
                 shape: [len],
                 pitch: [0],
             })
+            .among_other_types()
         }
     }
 

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use bytemuck::Pod;
+use bytemuck::{Pod, Zeroable};
 
 use super::raw::{Raw, exclusive, shared};
 use crate::Shape;
@@ -16,8 +16,15 @@ use crate::Shape;
 #[derive(Clone, Copy, Debug)]
 pub struct ScatterView<'a, T, const D: usize = 1> {
     raw: Raw<D>,
+    /// Whether to go a byte at a time, because others may use these bytes as another type.
+    by_bytes: bool,
     elements: PhantomData<&'a [T]>,
 }
+
+/// A value, aligned as bytes are.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, packed)]
+struct Bytes<T>(T);
 
 /// Runs `$body` for each of the widest aligned words of a `T`, with `$word` its index.
 macro_rules! each_word {
@@ -77,7 +84,18 @@ impl<T: Pod, const D: usize> ScatterView<'_, T, D> {
     pub(crate) unsafe fn new(raw: Raw<D>) -> Self {
         Self {
             raw,
+            by_bytes: false,
             elements: PhantomData,
+        }
+    }
+
+    /// The same view, for bytes that other work-items may use through types of other alignments.
+    /// Rust does not define a race between atomics of two sizes. An image has no such rule.
+    #[inline(always)]
+    pub(crate) fn among_other_types(self) -> Self {
+        Self {
+            by_bytes: !falx_device::intrinsics::in_image(),
+            ..self
         }
     }
 
@@ -94,8 +112,13 @@ impl<T: Pod, const D: usize> ScatterView<'_, T, D> {
     #[inline(always)]
     #[track_caller]
     pub fn get(&self, index: impl Shape<D>) -> T {
-        // SAFETY: the element is one of the view's.
-        unsafe { load(self.raw.checked_element(index.axes())) }
+        let element = self.raw.checked_element::<T>(index.axes());
+        match self.by_bytes {
+            // SAFETY: the element is one of the view's.
+            true => unsafe { load(element.cast::<Bytes<T>>()) }.0,
+            // SAFETY: as above.
+            false => unsafe { load(element) },
+        }
     }
 
     /// Writes an element.
@@ -105,8 +128,13 @@ impl<T: Pod, const D: usize> ScatterView<'_, T, D> {
     #[inline(always)]
     #[track_caller]
     pub fn set(&self, index: impl Shape<D>, value: T) {
-        // SAFETY: the element is one of the view's.
-        unsafe { store(self.raw.checked_element(index.axes()), value) }
+        let element = self.raw.checked_element::<T>(index.axes());
+        match self.by_bytes {
+            // SAFETY: the element is one of the view's.
+            true => unsafe { store(element.cast(), Bytes(value)) },
+            // SAFETY: as above.
+            false => unsafe { store(element, value) },
+        }
     }
 }
 
