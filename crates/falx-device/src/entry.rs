@@ -83,6 +83,7 @@ pub unsafe fn group_grid(arguments: *const u8, launch: &Launch, frame: *mut u8, 
         ..Member::NONE
     };
     let mut id = [0; 3];
+    #[expect(clippy::needless_range_loop, reason = "it indexes five arrays")]
     for axis in 0..3 {
         if axis + dimensions < 3 {
             continue;

@@ -43,7 +43,7 @@ fn then(first: Edit, second: Edit) -> Edit {
 fn scans_combine_any_type_in_order() -> Result<()> {
     let q = queue();
     let edit = |word: u32| {
-        if word % 499 == 0 {
+        if word.is_multiple_of(499) {
             Edit::Set(word)
         } else {
             Edit::Add(word as u8)
