@@ -86,7 +86,7 @@ fn numbers_sort_as_on_the_host() -> Result<()> {
         sort(&q, &keys)?;
         expected.sort_by(f32::total_cmp);
         assert!(
-            keys.reinterpret::<u32>()?.to_vec()? == falx::bytemuck::cast_slice(&expected),
+            keys.reinterpret::<u32>()?.to_vec()? == falx::bytemuck::cast_slice::<_, u32>(&expected),
             "{len} keys"
         );
     }
