@@ -53,6 +53,7 @@ fn panic_simply(case: u32) {
 }
 
 /// As [`panic_simply`], with messages that the device has to format.
+#[expect(clippy::unnecessary_literal_unwrap, reason = "the panic is the point")]
 fn panic_elaborately(case: u32) {
     match case {
         0 => assert_eq!(case + 1, 2, "with {}", Celsius(case as i32 + 21)),
