@@ -137,6 +137,7 @@ pub(super) struct Pass<'a, K, V> {
 
 /// Not generic, so that every sort shares its kernel.
 #[track_caller]
+#[inline] // So that only programs that sort have its kernel.
 fn accumulate(q: &Queue, counts: &Buffer<u32>) -> Result<Event> {
     exclusive_scan(q, counts, 0, u32::wrapping_add)
 }

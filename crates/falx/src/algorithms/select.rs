@@ -33,6 +33,7 @@ where
 
 /// Apart from [`filter`], so that every filter shares these kernels.
 #[track_caller]
+#[inline] // So that only programs that filter have its kernel.
 fn count_up(q: &Queue, counts: &Buffer<usize>) -> Result<Event> {
     inclusive_scan(q, counts, usize::wrapping_add)
 }

@@ -16,7 +16,7 @@ use crate::{DeviceCopy, Polymorphic};
 /// use falx::{Buffer, FnPtr, Queue};
 ///
 /// let q = Queue::new()?;
-/// let steps: Vec<FnPtr<dyn Fn(f32) -> f32>> = vec![FnPtr::new(f32::sqrt), FnPtr::new(|x| -x)];
+/// let steps: Vec<FnPtr<dyn Fn(f32) -> f32>> = vec![FnPtr::new(f32::sqrt), FnPtr::new(|x: f32| -x)];
 /// let (steps, values) = (Buffer::from_vec(steps), Buffer::from_vec(vec![9.0, 9.0]));
 /// q.parallel_for(2, (steps.read(), values.write()), |i, (steps, x)| *x = steps[i](*x))?;
 /// assert_eq!(values.to_vec()?, [3.0, -9.0]);
