@@ -35,3 +35,12 @@ fn the_suites_kernels_have_images_for_every_device() {
     }
     assert!(missing.is_empty(), "{missing:#?}");
 }
+
+#[test]
+fn no_image_has_a_jump_table_for_the_driver_to_crash_on() {
+    let Some(_) = compiled_queue() else { return };
+    for kernel in crate::support::images() {
+        let has_table = kernel.ptx.is_ok_and(|ptx| ptx.text.contains("brx.idx"));
+        assert!(!has_table, "{}", kernel.name);
+    }
+}

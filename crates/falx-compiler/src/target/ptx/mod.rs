@@ -95,6 +95,9 @@ pub fn compile(module: &Module<'_>, signature: Signature) -> Result<Ptx> {
     }
     loads::pair(module);
     atomics::legalize(module)?;
+    // ptxas 13 can crash on `brx.idx`, and in the driver that takes the program with it.
+    let no_tables = module.context.text_attribute("no-jump-tables", "true");
+    (module.definitions().into_iter()).for_each(|it| it.add_attribute(Place::Function, no_tables));
     name_legally(module)?;
     let on_cycles = cycles::cut(module);
     let text = machine.emit(module, Emit::Assembly)?;
