@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Command, ExitCode, ExitStatus, Stdio};
 
 use anyhow::{Context, Result};
+use falx_image::targets::Targets;
 use fs_err as fs;
 use serde::Deserialize;
 
@@ -40,10 +41,12 @@ pub fn command(name: &str, mut arguments: Arguments) -> Result<(Command, Session
     }
     command.args(arguments.as_slice());
 
-    let session = Session::new(build, arguments.is_verbose());
+    let targets = env::var_os(Targets::VARIABLE).unwrap_or_default();
+    let targets: Targets = targets.to_string_lossy().parse()?;
+    let session = Session::new(build, targets, arguments.is_verbose());
     session.export(&mut command)?;
     let tool = fs::metadata(env::current_exe()?)?;
-    let tool = session::digest((tool.len(), tool.modified()?));
+    let tool = session::digest((tool.len(), tool.modified()?, targets));
     command
         // This displaces a compiler cache, which would restore a crate without its bitcode.
         .env("RUSTC_WRAPPER", session.stand_in(Role::Rustc, "wrapper")?)

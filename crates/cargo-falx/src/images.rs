@@ -52,6 +52,7 @@ pub fn compile(session: &Session, sysroot: PathBuf, crates: Vec<Crate>) -> Resul
         sysroot,
         crates,
         cache: session.cache(),
+        targets: session.targets,
     };
     fs::create_dir_all(&program.cache)?;
     let output = match falx_compiler::compile(&program) {

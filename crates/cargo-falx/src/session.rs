@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use falx_image::targets::Targets;
 use fs_err as fs;
 use serde::{Deserialize, Serialize};
 
@@ -67,13 +68,15 @@ pub struct Session {
     root: PathBuf,
     /// The user's rustdoc.
     pub rustdoc: PathBuf,
+    /// The back ends to compile kernels for.
+    pub targets: Targets,
     /// Under `--verbose`, the user's standard error. Cargo would save what is written to rustc's,
     /// and repeat it in builds that compile nothing.
     log: Option<RawFd>,
 }
 
 impl Session {
-    pub fn new(root: PathBuf, verbose: bool) -> Self {
+    pub fn new(root: PathBuf, targets: Targets, verbose: bool) -> Self {
         let rustdoc = match env::var_os("RUSTDOC").map(PathBuf::from) {
             // Under another `cargo falx`, the variable names its stand-in.
             Some(path) if Role::of(&path).is_some() => Self::current().ok().map(|s| s.rustdoc),
@@ -81,6 +84,7 @@ impl Session {
         };
         Self {
             root,
+            targets,
             rustdoc: rustdoc.unwrap_or_else(|| "rustdoc".into()),
             // SAFETY: `dup` touches no memory. Unlike std's copies, its result is inherited.
             log: verbose

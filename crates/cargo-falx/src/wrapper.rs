@@ -16,7 +16,8 @@ use crate::session::{self, Session};
 use crate::store::{Entry, Record};
 use crate::{archive, cargo, temporaries};
 
-/// Identifies this executable. Crates that hold images depend on it, so a new compiler relinks them.
+/// Identifies this executable and its targets. Crates that hold images depend on it, so a change to
+/// either relinks them.
 pub const TOOL_VARIABLE: &str = "FALX_TOOL";
 /// Holds [`FORMAT`](crate::store::FORMAT). Every crate with bitcode depends on it.
 pub const FORMAT_VARIABLE: &str = "FALX_BITCODE_FORMAT";

@@ -2,6 +2,7 @@
 
 use falx_image::catalog::Catalog;
 use falx_image::sections::{CATALOG, ENTRIES};
+use falx_image::targets::Targets;
 use object::elf::{R_X86_64_64, SHF_ALLOC, SHF_GNU_RETAIN, SHF_WRITE};
 use object::write::{Object, Relocation, SectionId, Symbol, SymbolSection};
 use object::{Architecture, BinaryFormat, Endianness, RelocationFlags, SectionFlags, SectionKind};
@@ -10,16 +11,18 @@ use object::{SymbolFlags, SymbolKind, SymbolScope};
 use crate::Error;
 use crate::kernel::Built;
 
-pub fn object(kernels: &[Built]) -> Result<Vec<u8>, Error> {
-    write(kernels).map_err(|error| Error::Program(format!("cannot write the catalog: {error}")))
+pub fn object(targets: Targets, kernels: &[Built]) -> Result<Vec<u8>, Error> {
+    write(targets, kernels)
+        .map_err(|error| Error::Program(format!("cannot write the catalog: {error}")))
 }
 
-fn write(kernels: &[Built]) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
+fn write(targets: Targets, kernels: &[Built]) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
     let mut object = Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
     // Without this, the linker makes the stack executable.
     object.add_section(Vec::new(), b".note.GNU-stack".into(), SectionKind::Metadata);
 
-    let catalog = Catalog::encode(kernels.iter().map(|kernel| (kernel.id, &kernel.images)))?;
+    let images = kernels.iter().map(|kernel| (kernel.id, &kernel.images));
+    let catalog = Catalog::encode(targets, images)?;
     let section = retained(&mut object, CATALOG, SHF_ALLOC);
     object.append_section_data(section, &catalog, 8);
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use falx_image::catalog::{
     Frame, Grouping, HostImage, Images, Lanes, Needs, ObstacleKind, Ptx, Requirement,
 };
+use falx_image::targets::Targets;
 use serde::{Deserialize, Serialize};
 
 use crate::cache::{self, Cache};
@@ -116,7 +117,12 @@ fn failed(error: llvm::Error) -> String {
 }
 
 impl Collected {
-    pub fn build(self, sources: &Arc<Sources>, cache: &Cache) -> Result<Built, Error> {
+    pub fn build(
+        self,
+        sources: &Arc<Sources>,
+        cache: &Cache,
+        targets: Targets,
+    ) -> Result<Built, Error> {
         let (key, compiled, is_new) = match self.bitcode {
             Err(reason) => (String::new(), Compiled::refused(reason), false),
             Ok(bitcode) => {
@@ -127,7 +133,7 @@ impl Collected {
                     .map(|it| (it.kind, &it.what))
                     .collect();
                 let key = cache.key(&[
-                    format!("{:?}", (self.signature, obstacles)).as_bytes(),
+                    format!("{:?}", (self.signature, targets, obstacles)).as_bytes(),
                     &bitcode,
                 ]);
                 match Compiled::find(cache, &key) {
@@ -135,6 +141,7 @@ impl Collected {
                     None => {
                         let job = Job {
                             signature: self.signature,
+                            targets,
                             cache,
                             key: &key,
                         };
@@ -236,6 +243,7 @@ impl Compiled {
 /// Compiling one kernel into the cache.
 struct Job<'a> {
     signature: Signature,
+    targets: Targets,
     cache: &'a Cache,
     key: &'a str,
 }
@@ -262,7 +270,10 @@ impl Job<'_> {
         let compiled = match lowered {
             Err(error) => Compiled::refused(failed(error)),
             Ok((bitcode, passes::Lowered { obstacles, breach })) => {
-                let ptx = || in_module(&bitcode, move |module| ptx::compile(module, signature));
+                let ptx = || {
+                    self.targets.check("cuda")?;
+                    in_module(&bitcode, move |module| ptx::compile(module, signature))
+                };
                 let sim = || self.host(&bitcode, HostImage::Sim);
                 let mut remaining = obstacles.iter().map(|&it| &findings.obstacles[it]);
                 let host_only = remaining.find(|it| it.kind == ObstacleKind::HostOnly);
@@ -304,8 +315,15 @@ impl Job<'_> {
         image: HostImage,
     ) -> Result<Result<host::Object, String>, Error> {
         let (entry, signature) = (symbol(self.key, image), self.signature);
-        let object = in_module(bitcode, move |module| {
-            host::compile(module, signature, image, &entry)
+        let backend = if image == HostImage::Sim {
+            "sim"
+        } else {
+            "cpu"
+        };
+        let object = self.targets.check(backend).and_then(|()| {
+            in_module(bitcode, move |module| {
+                host::compile(module, signature, image, &entry)
+            })
         });
         if let Ok(object) = &object {
             self.cache.write(self.key, &ending(image), &object.bytes)?;

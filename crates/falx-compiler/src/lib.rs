@@ -26,6 +26,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use falx_image::targets::Targets;
 use rayon::prelude::*;
 
 use crate::cache::Cache;
@@ -41,6 +42,8 @@ pub struct Program {
     pub crates: Vec<Crate>,
     /// A folder for compiled kernels, which links may share, also at the same time.
     pub cache: PathBuf,
+    /// The back ends to compile for.
+    pub targets: Targets,
 }
 
 /// One crate's bitcode.
@@ -105,7 +108,7 @@ impl From<llvm::Error> for Error {
     }
 }
 
-/// Compiles the kernels of `program` for every target.
+/// Compiles the kernels of `program` for its targets.
 pub fn compile(program: &Program) -> Result<Output, Error> {
     llvm::load(&program.sysroot).map_err(|error| Error::Toolchain(error.0))?;
     let sources = Arc::new(Sources::open(program)?);
@@ -114,7 +117,7 @@ pub fn compile(program: &Program) -> Result<Output, Error> {
     let shared = Arc::clone(&sources);
     let collected: Vec<Collected> = llvm::isolate(move || kernel::collect_all(&shared))?;
     let kernels: Vec<Built> = (collected.into_par_iter().with_max_len(1))
-        .map(|kernel| kernel.build(&sources, &cache))
+        .map(|kernel| kernel.build(&sources, &cache, program.targets))
         .collect::<Result<_, Error>>()?;
 
     let mut objects: Vec<PathBuf> = (kernels.iter())
@@ -123,11 +126,11 @@ pub fn compile(program: &Program) -> Result<Output, Error> {
         .collect();
     objects.sort();
     objects.dedup();
-    objects.push(cache.store(&embed::object(&kernels)?, "catalog.o")?);
+    objects.push(cache.store(&embed::object(program.targets, &kernels)?, "catalog.o")?);
     let compiled = kernels.iter().filter(|kernel| kernel.is_new).count();
     Ok(Output {
         objects,
-        warnings: report::warnings(kernels.iter().map(|kernel| &kernel.images)),
+        warnings: report::warnings(program.targets, kernels.iter().map(|kernel| &kernel.images)),
         compiled,
         reused: kernels.len() - compiled,
     })

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use falx_image::catalog::{Frame, Images, Obstacle, Source};
+use falx_image::targets::Targets;
 
 /// One cause often leads to many obstacles. `cargo falx inspect` lists them all.
 const OBSTACLES_SHOWN: usize = 2;
 
 /// Says which kernels have no GPU code, and which call something that needs the host. A method
 /// that needs the host may never be called on a device, so that draws no warning.
-pub fn warnings<'a>(kernels: impl Iterator<Item = &'a Images>) -> Vec<String> {
+pub fn warnings<'a>(targets: Targets, kernels: impl Iterator<Item = &'a Images>) -> Vec<String> {
     // Sorted by place, and once for a closure that is launched in several ways.
     let mut all = BTreeSet::new();
     for kernel in kernels {
@@ -21,7 +22,7 @@ pub fn warnings<'a>(kernels: impl Iterator<Item = &'a Images>) -> Vec<String> {
                 format!("warning: kernel `{name}` cannot be launched{arrow}\n   = note: {reason}");
             all.insert((place.clone(), text));
         }
-        if let Err(reason) = &kernel.ptx {
+        if let (true, Err(reason)) = (targets.contains("cuda"), &kernel.ptx) {
             let text = format!(
                 "warning: kernel `{name}` cannot run on a GPU{arrow}\n   \
                  = note: {reason}\n   = note: it still runs on `cpu`"

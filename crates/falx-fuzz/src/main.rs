@@ -111,14 +111,23 @@ fn compare_each(
     seeds.iter().map(describe).collect()
 }
 
-/// Fails unless every kernel was compiled for every device, since `cpu` would hide that by running
+/// Fails unless every kernel was compiled for every target, since `cpu` would hide that by running
 /// the closure. A plain `cargo` build has nothing to check.
 fn check_images() -> Result<(), Box<dyn Error>> {
     if let Some(catalog) = falx_image::sections::catalog() {
-        for kernel in Catalog::decode(catalog)?.iter() {
+        let catalog = Catalog::decode(catalog)?;
+        for kernel in catalog.iter() {
             let kernel = kernel?;
-            (kernel.ptx.and(kernel.sim).and(kernel.cpu))
-                .map_err(|reason| format!("{}: {reason}", kernel.name))?;
+            let reasons = [
+                ("cpu", kernel.cpu.err()),
+                ("cuda", kernel.ptx.err()),
+                ("sim", kernel.sim.err()),
+            ];
+            for (backend, reason) in reasons {
+                if let Some(reason) = reason.filter(|_| catalog.targets.contains(backend)) {
+                    return Err(format!("{}: {reason}", kernel.name).into());
+                }
+            }
         }
     }
     Ok(())

@@ -1,7 +1,8 @@
 //! What the compiler made of each kernel, as stored in the executable.
 //!
-//! The stored form is [`VERSION`] as a little-endian `u64`, then a postcard list of kernel ids,
-//! each with its encoded [`Images`]. Those are decoded only when the kernel is first launched.
+//! The stored form is [`VERSION`] as a little-endian `u64`, then in postcard the [`Targets`] and a
+//! list of kernel ids, each with its encoded [`Images`]. Those are decoded only when the kernel is
+//! first launched.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -9,6 +10,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::VERSION;
+use crate::targets::Targets;
 
 /// Why stored images cannot be read.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -218,6 +220,8 @@ pub struct Images {
 /// The kernels of one executable.
 #[derive(Debug)]
 pub struct Catalog<'a> {
+    /// The back ends that they were compiled for.
+    pub targets: Targets,
     kernels: Vec<&'a [u8]>,
     positions: HashMap<u128, usize>,
 }
@@ -225,6 +229,7 @@ pub struct Catalog<'a> {
 impl<'a> Catalog<'a> {
     /// Encodes kernels, each under the `key` of its descriptor's id.
     pub fn encode<'i>(
+        targets: Targets,
         kernels: impl IntoIterator<Item = (u128, &'i Images)>,
     ) -> Result<Vec<u8>, Error> {
         let kernels: Vec<(u128, Vec<u8>)> = kernels
@@ -232,7 +237,7 @@ impl<'a> Catalog<'a> {
             .map(|(id, images)| Ok((id, postcard::to_allocvec(images)?)))
             .collect::<Result<_, Error>>()?;
         Ok(postcard::to_extend(
-            &kernels,
+            &(targets, kernels),
             VERSION.to_le_bytes().to_vec(),
         )?)
     }
@@ -246,8 +251,9 @@ impl<'a> Catalog<'a> {
         if version != VERSION {
             return Err(Error::Version(version));
         }
-        let list: Vec<(u128, &[u8])> = postcard::from_bytes(rest)?;
+        let (targets, list): (Targets, Vec<(u128, &[u8])>) = postcard::from_bytes(rest)?;
         Ok(Self {
+            targets,
             positions: list.iter().map(|&(id, _)| id).zip(0..).collect(),
             kernels: list.into_iter().map(|(_, bytes)| bytes).collect(),
         })
@@ -294,7 +300,7 @@ mod tests {
 
     #[test]
     fn kernels_are_found_by_id() {
-        let bytes = Catalog::encode([(7, &images("a")), (3, &images("b"))]).unwrap();
+        let bytes = Catalog::encode(Targets::ALL, [(7, &images("a")), (3, &images("b"))]).unwrap();
         let catalog = Catalog::decode(&bytes).unwrap();
         assert_eq!(catalog.find(3).unwrap(), Some((1, images("b"))));
         assert_eq!(catalog.find(4).unwrap(), None);
@@ -302,7 +308,7 @@ mod tests {
 
     #[test]
     fn another_version_and_a_cut_catalog_are_refused() {
-        let mut bytes = Catalog::encode([(7, &images("a"))]).unwrap();
+        let mut bytes = Catalog::encode(Targets::ALL, [(7, &images("a"))]).unwrap();
         for len in 0..bytes.len() {
             let cut = Catalog::decode(&bytes[..len]);
             assert!(matches!(cut, Err(Error::Damaged(_))));

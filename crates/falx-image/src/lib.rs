@@ -4,6 +4,7 @@
 //! - [`descriptor`]: constants that the runtime leaves in a program for the compiler to find.
 //! - [`calls`]: the sets of methods that a kernel may call.
 //! - [`catalog`]: what the compiler made of each kernel, as stored in the executable.
+//! - [`targets`]: the back ends that it compiled them for.
 //! - [`sections`]: where in the executable those are.
 //! - [`launch`]: what a running kernel is given.
 //! - [`group`]: what it is given besides, if it has work-groups.
@@ -18,6 +19,7 @@ pub mod launch;
 pub mod message;
 pub mod output;
 pub mod sections;
+pub mod targets;
 
 /// The version of this contract. The tool and the library must agree on it exactly, so any change
 /// to a layout, an encoding or an intrinsic after a release raises it.

@@ -66,6 +66,22 @@ fn only_the_edited_kernel_is_compiled() {
 }
 
 #[test]
+fn a_build_holds_code_only_for_the_targets_that_it_names() {
+    let workspace = Workspace::take();
+    let falx = |args: &str, targets: &str| {
+        let mut command = workspace.falx(args);
+        command.env("FALX_TARGETS", targets);
+        command
+    };
+    let left_out = falx("run", "cpu, CUDA").exits_with(1);
+    left_out.says("FALX_TARGETS left sim out of this build");
+    assert_eq!(falx("run", "sim").succeeds().compiled(), ["app"]);
+    falx("run", "sim,gpu")
+        .exits_with(1)
+        .says("FALX_TARGETS names `gpu`");
+}
+
+#[test]
 #[ignore = "compiles 100 kernels"]
 fn one_edit_among_a_hundred_kernels_compiles_one() {
     let workspace = Workspace::take();

@@ -59,6 +59,7 @@ impl Workspace {
                 "CARGO_PROFILE_",
                 "CARGO_TARGET_",
                 "CARGO_TERM_",
+                "FALX_TARGETS",
                 "RUSTC_WRAPPER",
                 "RUSTFLAGS",
             ];

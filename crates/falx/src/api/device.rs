@@ -103,20 +103,25 @@ impl Device {
         self.aspects().contains(&aspect)
     }
 
-    /// Whether this program has code for it. Only `cargo falx` builds have code for GPUs.
+    /// Whether this program has code for it.
     pub(super) fn is_usable(&self) -> bool {
-        self.kind() != DeviceKind::Gpu || Kernel::any_compiled()
+        self.check_usable().is_ok()
     }
 
+    /// Only `cargo falx` builds have code for GPUs, and `cpu` can always run closures.
     pub(super) fn check_usable(&self) -> Result<()> {
-        if self.is_usable() {
-            return Ok(());
-        }
-        Err(error!(
-            DeviceUnavailable,
-            "{self} is present, but this program was built with plain `cargo` and has no code for \
-             it; build it with `cargo falx`"
-        ))
+        let backend = self.id().split(':').next().unwrap_or_default();
+        let code = match backend {
+            "cpu" => Ok(()),
+            _ if backend == "sim" || Kernel::any_compiled() => Kernel::check_target(backend),
+            _ => Err("it was built with plain `cargo`; build it with `cargo falx`".into()),
+        };
+        code.map_err(|reason| {
+            error!(
+                DeviceUnavailable,
+                "{self} is present, but this program has no code for it: {reason}"
+            )
+        })
     }
 
     /// Opens the device on its first use.

@@ -54,6 +54,14 @@ impl Kernel {
         !matches!(*CATALOG, Ok(None))
     }
 
+    /// Passes unless `cargo falx` was told to leave the back end out of this program.
+    pub fn check_target(backend: &str) -> Result<(), String> {
+        match &*CATALOG {
+            Ok(Some(catalog)) => catalog.targets.check(backend),
+            _ => Ok(()),
+        }
+    }
+
     pub fn images(&self) -> Option<&Images> {
         self.compiled.as_ref().map(|(_, images)| images)
     }

@@ -24,11 +24,17 @@ fn the_suites_kernels_have_images_for_every_device() {
             .iter()
             .any(|name| kernel.name.contains(&format!("::{name}::")))
         {
-            let reasons = [kernel.cpu.err(), kernel.sim.err(), kernel.ptx.err()];
+            let reasons = [
+                ("cpu", kernel.cpu.err()),
+                ("cuda", kernel.ptx.err()),
+                ("sim", kernel.sim.err()),
+            ];
             missing.extend(
                 reasons
                     .into_iter()
-                    .flatten()
+                    .filter_map(|(backend, reason)| {
+                        reason.filter(|_| catalog.targets.contains(backend))
+                    })
                     .map(|reason| format!("{}: {reason}", kernel.name)),
             );
         }
