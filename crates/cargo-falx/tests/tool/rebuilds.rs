@@ -75,7 +75,7 @@ fn a_build_holds_code_only_for_the_targets_that_it_names() {
     };
     let left_out = falx("run", "cpu, CUDA").exits_with(1);
     left_out.says("FALX_TARGETS left sim out of this build");
-    assert_eq!(falx("run", "sim").succeeds().compiled(), ["app"]);
+    assert_eq!(falx("run", "cuda,sim").succeeds().compiled(), ["app"]);
     falx("run", "sim,gpu")
         .exits_with(1)
         .says("FALX_TARGETS names `gpu`");
