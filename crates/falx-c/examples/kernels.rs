@@ -2,7 +2,7 @@
 
 use falx::bytemuck::{Pod, Zeroable};
 use falx::{Buffer, DeviceCopy, VirtualPtr};
-use falx_c::{Mapper, Status, from_c, guard, queue};
+use falx_c::{Mapper, Status, guard, pointer_from_c, queue};
 
 /// `y += a * x`, for `len` floats at two virtual pointers of either mapper.
 #[unsafe(no_mangle)]
@@ -36,7 +36,7 @@ pub extern "C" fn sum_list(mapper: Option<&Mapper>, head: *const Link, out: &mut
     guard(|| {
         let mapper = Mapper::from_c(mapper)?.managed();
         let mapper = mapper.expect("kernels do not follow legacy pointers");
-        let (head, sum) = (from_c(head), Buffer::from_vec(vec![0]));
+        let (head, sum) = (pointer_from_c(head), Buffer::from_vec(vec![0]));
         queue()?.single_task((mapper.read(), sum.write()), move |(memory, sum)| {
             let mut link = head;
             while !link.is_null() {

@@ -44,12 +44,12 @@ impl Mapper {
 
     /// The `len` elements at a virtual pointer that C passed.
     pub fn slice<T: DeviceCopy>(&self, start: *const T, len: usize) -> Result<Buffer<T>, Failure> {
-        Ok(either!(Some(self), |it| it.slice(from_c(start), len)?))
+        Ok(either!(Some(self), |it| it.slice(pointer_from_c(start), len)?))
     }
 }
 
 /// A virtual pointer that C passed.
-pub fn from_c<T>(pointer: *const T) -> VirtualPtr<T> {
+pub fn pointer_from_c<T>(pointer: *const T) -> VirtualPtr<T> {
     VirtualPtr::from_addr(pointer.addr() as u64)
 }
 
@@ -60,7 +60,7 @@ pub fn queue() -> falx::Result<&'static Queue> {
 }
 
 fn bytes_at(pointer: *const c_void) -> VirtualPtr<u8> {
-    from_c(pointer.cast())
+    pointer_from_c(pointer.cast())
 }
 
 /// Sets a result, having first checked that there is somewhere to put it.

@@ -34,8 +34,8 @@ pub fn expand(mut input: DeriveInput) -> Result<TokenStream> {
         unsafe impl #parameters ::falx::DeviceCopy for #name #arguments #clause {
             const IS_POD: bool = {
                 #[allow(unused_imports)]
-                use ::falx::NotPod as _;
-                ::falx::PodProbe::<Self>::IS_POD
+                use ::falx::__private::NotPod as _;
+                ::falx::__private::PodProbe::<Self>::IS_POD
             };
         }
     })

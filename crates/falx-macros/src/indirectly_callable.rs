@@ -36,6 +36,6 @@ pub fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> 
             "a method joins one set: keep one attribute, and let kernels declare several sets";
         return Err(Error::new_spanned(second, help));
     }
-    (method.block.stmts).insert(0, parse_quote!(::falx::__member!(#set);));
+    (method.block.stmts).insert(0, parse_quote!(::falx::__private::member!(#set);));
     Ok(method.into_token_stream())
 }

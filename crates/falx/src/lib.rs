@@ -46,22 +46,30 @@ pub use api::submission::Submission;
 pub use api::usm;
 pub use backend::{Aspect, DeviceKind, Limits};
 pub use bytemuck::{self, Pod, Zeroable};
-pub use device_copy::{DeviceCopy, NotPod, PodProbe};
+pub use device_copy::DeviceCopy;
 pub use error::{Error, ErrorKind, Result};
-#[doc(hidden)]
-pub use falx_image::member as __member;
 pub use falx_macros::{DeviceCopy, indirectly_callable, polymorphic};
-pub use kernel::atomic::{AtomicElement, AtomicRef, AtomicView, Scope};
+pub use kernel::atomic::{AtomicElement, AtomicRef, AtomicView, MemoryScope};
 pub use kernel::function::FnPtr;
 pub use kernel::grouped::GroupedView;
 pub use kernel::item::NdItem;
 pub use kernel::local::LocalView;
 pub use kernel::object::{Object, Polymorphic};
+pub use kernel::reducer::Reducer;
 pub use kernel::scatter::ScatterView;
 pub use kernel::shaped::{View, ViewMut};
+pub use kernel::slices::Slices;
 pub use kernel::sub_group::SubGroup;
 pub use kernel::work_group::WorkGroup;
 pub use mappers::{LegacyMapper, PointerMapper, VirtualPtr};
+
+/// What the macros expand to. It is not part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use falx_image::member;
+
+    pub use crate::device_copy::{NotPod, PodProbe};
+}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

@@ -16,6 +16,10 @@ use crate::graph::Mode;
 use crate::runtime::SCHEDULER;
 use crate::{AtomicElement, Bounds, DeviceCopy, Result, Shape};
 
+/// Marks a handle through which `T`s are both read and written. If it were covariant, a clone could
+/// store a supertype, for the original to read as a `T`.
+pub(super) type Invariant<T> = PhantomData<fn(&T) -> &T>;
+
 /// Elements in one to three dimensions, usable from any queue and device.
 ///
 /// Commands reach a buffer through accessors, such as [`read`](Self::read) and
@@ -26,7 +30,7 @@ pub struct Buffer<T, const D: usize = 1> {
     /// Whether this is the very handle that a [scope](Self::scope) lends, which no host accessor
     /// can borrow for longer than the scope.
     pub(super) scoped: bool,
-    elements: PhantomData<T>,
+    elements: Invariant<T>,
 }
 
 impl<T: DeviceCopy> Buffer<T> {

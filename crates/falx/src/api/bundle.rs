@@ -106,7 +106,7 @@ impl KernelBundle {
     ///
     /// # Errors
     /// As [`new`](Self::new), and if no device supports one of them.
-    pub fn of<'a>(
+    pub fn with_kernels<'a>(
         devices: impl IntoIterator<Item = &'a Device>,
         kernels: &[Kernel],
     ) -> Result<Self> {

@@ -1,13 +1,15 @@
 //! A collection that stores objects class by class.
 
+use std::any::type_name;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 use falx_image::descriptor::{Base, Class, key};
 use falx_image::sections;
 
-use crate::accessor::{ReadGrouped, Visit, VisitMut};
+use crate::accessor::{GroupedRead, Visit, VisitMut};
 use crate::error::error;
 use crate::kernel::grouped::{Run, Word};
 use crate::{Buffer, Object, Queue, Result};
@@ -170,8 +172,8 @@ impl<D: ?Sized + 'static, const N: usize> Grouped<D, N> {
     }
 
     /// An accessor to all the objects, by index.
-    pub fn read(&self) -> ReadGrouped<D> {
-        ReadGrouped(
+    pub fn read(&self) -> GroupedRead<D> {
+        GroupedRead(
             (self.values.read(), (self.runs.read(), self.slots.read())),
             PhantomData,
         )
@@ -214,6 +216,12 @@ impl<D: ?Sized + 'static, const N: usize> Grouped<D, N> {
         let result = change(&objects)?;
         *self = Self::new(q, &objects)?;
         Ok(result)
+    }
+}
+
+impl<D: ?Sized + 'static, const N: usize> fmt::Debug for Grouped<D, N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Grouped<{}>({} objects)", type_name::<D>(), self.len())
     }
 }
 

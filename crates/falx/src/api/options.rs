@@ -11,6 +11,8 @@
 //! # Ok::<(), falx::Error>(())
 //! ```
 
+use std::any::type_name;
+use std::fmt;
 use std::marker::PhantomData;
 
 use falx_image::calls;
@@ -181,6 +183,20 @@ impl<Set: ?Sized> Calls<Set> {
 impl<Set: ?Sized> Default for Calls<Set> {
     fn default() -> Self {
         Self::new()
+    }
+}
+
+impl<Set: ?Sized> Clone for Calls<Set> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<Set: ?Sized> Copy for Calls<Set> {}
+
+impl<Set: ?Sized> fmt::Debug for Calls<Set> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Calls<{}>", type_name::<Set>())
     }
 }
 

@@ -153,7 +153,7 @@ fn block<T: DeviceCopy>(pointer: Ptr<T>) -> Block {
     Block::linear(pointer.as_ptr() as usize, pointer.len() * size_of::<T>())
 }
 
-fn transfer<T: DeviceCopy>(to: Ptr<T>, from: Ptr<T>) -> Result<Op> {
+fn transfer<T: DeviceCopy>(from: Ptr<T>, to: Ptr<T>) -> Result<Op> {
     if to.len() != from.len() {
         return Err(error!(
             InvalidRange,
@@ -185,7 +185,7 @@ impl<T: DeviceCopy> DeviceMemory<T> {
         let to = Ptr::new(elements.as_mut_ptr() as usize, self.len);
         // SAFETY: the vector has room for the elements, and then holds them.
         unsafe {
-            self.allocation.run(&transfer(to, self.ptr())?)?;
+            self.allocation.run(&transfer(self.ptr(), to)?)?;
             elements.set_len(self.len);
         }
         Ok(elements)
@@ -198,7 +198,7 @@ impl<T: DeviceCopy> DeviceMemory<T> {
     pub fn copy_from_slice(&mut self, elements: &[T]) -> Result<()> {
         let from = Ptr::new(elements.as_ptr() as usize, elements.len());
         // SAFETY: both sides are borrowed until the copy has finished.
-        unsafe { self.allocation.run(&transfer(self.ptr(), from)?) }
+        unsafe { self.allocation.run(&transfer(from, self.ptr())?) }
     }
 }
 
@@ -211,9 +211,9 @@ impl Queue {
     /// # Safety
     /// The command follows the rules of [`Ptr`], reading `from` and writing `to`.
     #[track_caller]
-    pub unsafe fn memcpy<T: DeviceCopy>(&self, to: Ptr<T>, from: Ptr<T>) -> Result<Event> {
+    pub unsafe fn copy_usm<T: DeviceCopy>(&self, from: Ptr<T>, to: Ptr<T>) -> Result<Event> {
         // SAFETY: the caller's promise is the same.
-        unsafe { Submission::new(self).memcpy(to, from) }
+        unsafe { Submission::new(self).copy_usm(from, to) }
     }
 
     /// Sets every element of `to`.
@@ -235,13 +235,13 @@ impl Queue {
 }
 
 impl<C: Config> Submission<'_, C> {
-    /// See [`Queue::memcpy`].
+    /// See [`Queue::copy_usm`].
     ///
     /// # Safety
     /// As there.
     #[track_caller]
-    pub unsafe fn memcpy<T: DeviceCopy>(self, to: Ptr<T>, from: Ptr<T>) -> Result<Event> {
-        self.draft.operate("memcpy", |_| transfer(to, from))
+    pub unsafe fn copy_usm<T: DeviceCopy>(self, from: Ptr<T>, to: Ptr<T>) -> Result<Event> {
+        self.draft.operate("copy", |_| transfer(from, to))
     }
 
     /// See [`Queue::fill_usm`].

@@ -22,7 +22,7 @@ pub trait AtomicElement: sealed::Sealed + DeviceCopy + Pod {}
 /// The work-items for which an operation has to be atomic and ordered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Scope {
+pub enum MemoryScope {
     /// Those of one work-group. To others it may look like a race through `scatter`.
     WorkGroup,
     /// All of the launch.
@@ -89,7 +89,7 @@ impl<'a, T: AtomicElement, const D: usize> AtomicView<'a, T, D> {
         AtomicRef {
             element,
             is_local: self.is_local,
-            scope: Scope::Device,
+            scope: MemoryScope::Device,
             elements: PhantomData,
         }
     }
@@ -114,7 +114,7 @@ impl<T> AtomicView<'_, T> {
 pub struct AtomicRef<'a, T> {
     element: *mut T,
     is_local: bool,
-    scope: Scope,
+    scope: MemoryScope,
     elements: PhantomData<&'a T>,
 }
 
@@ -123,7 +123,7 @@ impl<'a, T> AtomicRef<'a, T> {
     /// narrower one may be faster.
     #[inline(always)]
     #[must_use]
-    pub fn scope(self, scope: Scope) -> Self {
+    pub fn scope(self, scope: MemoryScope) -> Self {
         Self { scope, ..self }
     }
 
@@ -138,7 +138,7 @@ impl<'a, T> AtomicRef<'a, T> {
         if self.is_local {
             announce(self.element, access);
         }
-        if self.is_local || matches!(self.scope, Scope::WorkGroup) {
+        if self.is_local || matches!(self.scope, MemoryScope::WorkGroup) {
             element = memory::in_group(element);
         }
         // SAFETY: the element is live, aligned to its size, and only used atomically.

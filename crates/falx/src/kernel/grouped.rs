@@ -1,5 +1,6 @@
 //! What a kernel sees of objects that are stored class by class.
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Index;
 
@@ -109,3 +110,9 @@ impl<D: ?Sized> Clone for GroupedView<'_, D> {
 }
 
 impl<D: ?Sized> Copy for GroupedView<'_, D> {}
+
+impl<D: ?Sized> fmt::Debug for GroupedView<'_, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "GroupedView({} objects)", self.len())
+    }
+}

@@ -1,5 +1,6 @@
 //! What a kernel sees of a reduction, and the operations that have names.
 
+use std::fmt;
 use std::ops::{Add, AddAssign};
 
 use crate::DeviceCopy;
@@ -80,19 +81,37 @@ operations! {
     Max: [Number] greatest;
 }
 
-/// What a kernel sees of a [`Reduction`](crate::accessor::Reduction), behind a `&mut`. It takes
-/// values, and shows none.
+/// One thread's result so far.
 #[derive(Clone, Copy, Debug)]
-pub struct Reducer<T, O> {
+pub struct Partial<T, O> {
     pub(crate) value: T,
     pub(crate) operation: O,
 }
+
+impl<T: Copy, O: Operation<T>> Partial<T, O> {
+    #[inline(always)]
+    pub(crate) fn combine(&mut self, value: T) {
+        self.value = self.operation.apply(self.value, value);
+    }
+}
+
+/// What a kernel sees of a [`Reduction`](crate::accessor::Reduction), behind a `&mut`. It takes
+/// values, and shows none.
+// Not `Copy`, because what a copy was given would be lost.
+#[repr(transparent)]
+pub struct Reducer<T, O>(Partial<T, O>);
 
 impl<T: Copy, O: Operation<T>> Reducer<T, O> {
     /// Makes `value` part of the result.
     #[inline(always)]
     pub fn combine(&mut self, value: T) {
-        self.value = self.operation.apply(self.value, value);
+        self.0.combine(value);
+    }
+}
+
+impl<T, O> fmt::Debug for Reducer<T, O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reducer").finish_non_exhaustive()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
-use falx::{Buffer, ErrorKind, Local, NdRange, Result, Scope};
+use falx::{Buffer, ErrorKind, Local, MemoryScope, NdRange, Result};
 
 use crate::support::{assert_fails, images, is_compiled, queue};
 
@@ -118,7 +118,7 @@ fn a_histogram_is_counted_in_local_memory_first() -> Result<()> {
                     .fetch_add(1, Relaxed);
                 tickets
                     .at(item.group_id())
-                    .scope(Scope::WorkGroup)
+                    .scope(MemoryScope::WorkGroup)
                     .fetch_add(1, Relaxed);
                 item.barrier();
                 if me < own.len() {

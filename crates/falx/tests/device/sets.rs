@@ -270,7 +270,7 @@ fn a_bundle_holds_what_its_devices_support_and_refuses_the_rest() {
         q.with(bundle).parallel_for(2, (), kernel)?.wait()
     }
     let (q, kernels) = (queue(), [kernel_in("narrow"), kernel_in("wide")]);
-    let bundle = KernelBundle::of([q.device()], &kernels[..1]).unwrap();
+    let bundle = KernelBundle::with_kernels([q.device()], &kernels[..1]).unwrap();
     narrow(&q, &bundle).unwrap();
     assert_fails(
         wide(&q, &bundle),
@@ -289,12 +289,12 @@ fn a_bundle_holds_what_its_devices_support_and_refuses_the_rest() {
         &["fp64"],
     );
     assert_fails(
-        KernelBundle::of([poor.device()], &kernels),
+        KernelBundle::with_kernels([poor.device()], &kernels),
         ErrorKind::KernelNotSupported,
         &["fp64"],
     );
 
-    let both = KernelBundle::of([q.device(), poor.device()], &kernels).unwrap();
+    let both = KernelBundle::with_kernels([q.device(), poor.device()], &kernels).unwrap();
     assert_eq!(
         (both.kernels(q.device()), both.kernels(poor.device())),
         (&kernels[..], &kernels[..1])

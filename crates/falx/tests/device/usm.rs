@@ -16,7 +16,7 @@ fn data_passes_through_each_kind_of_memory() -> Result<()> {
     let (h, d, s) = (host.ptr(), device.ptr(), shared.ptr());
     // SAFETY: the queue is in order, each work-item has its own element, and the host waits.
     unsafe {
-        q.memcpy(d.range(..2)?, h.range(..2)?)?;
+        q.copy_usm(h.range(..2)?, d.range(..2)?)?;
         q.fill_usm(d.range(4..)?, 7)?;
         q.prefetch(s)?;
         q.parallel_for(6, (), move |i, ()| {
@@ -55,12 +55,12 @@ fn bad_usm_requests_are_refused() -> Result<()> {
     // SAFETY: both are refused.
     unsafe {
         assert_fails(
-            q.memcpy(p.range(..1)?, p.range(2..)?),
+            q.copy_usm(p.range(2..)?, p.range(..1)?),
             InvalidRange,
             &["2 elements to 1"],
         );
         assert_fails(
-            q.memcpy(p.range(..2)?, p.range(1..3)?),
+            q.copy_usm(p.range(1..3)?, p.range(..2)?),
             OverlappingAccess,
             &[],
         );

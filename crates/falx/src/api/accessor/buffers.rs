@@ -8,6 +8,7 @@ use falx_device::memory;
 
 use super::binder::Sharing;
 use super::{Accessors, Binder, sealed};
+use crate::api::buffer::Invariant;
 use crate::api::window::{Axes, Window};
 use crate::error::error;
 use crate::graph::Mode;
@@ -31,7 +32,7 @@ macro_rules! accessor {
         pub struct $name<T, const D: usize = 1> {
             pub(super) access: Access<D>,
             $($extra: usize,)?
-            elements: PhantomData<T>,
+            elements: Invariant<T>,
         }
 
         impl<T, const D: usize> sealed::Sealed for $name<T, D> {}

@@ -1,8 +1,10 @@
 //! The accessors of objects that are stored class by class.
 
+use std::fmt;
 use std::marker::PhantomData;
 
 use super::{Accessors, Binder, Read, Write, sealed};
+use crate::api::buffer::Invariant;
 use crate::error::error;
 use crate::kernel::entry::Position;
 use crate::kernel::grouped::{GroupedView, Run, Word, object};
@@ -10,15 +12,20 @@ use crate::kernel::raw::{Raw, exclusive, shared};
 use crate::{Result, SingleTask};
 
 type Tables = (Read<Run>, Read<u32>);
-type Invariant<D> = PhantomData<fn(&D) -> &D>;
 
 /// Made by [`Grouped::read`](crate::Grouped::read).
 #[must_use = "an accessor does nothing until it is given to a command"]
-pub struct ReadGrouped<D: ?Sized>(pub(crate) (Read<Word>, Tables), pub(crate) Invariant<D>);
+pub struct GroupedRead<D: ?Sized>(pub(crate) (Read<Word>, Tables), pub(crate) Invariant<D>);
 
-impl<D: ?Sized> sealed::Sealed for ReadGrouped<D> {}
+impl<D: ?Sized> sealed::Sealed for GroupedRead<D> {}
 
-impl<R, D: ?Sized + 'static> Accessors<R> for ReadGrouped<D> {
+impl<D: ?Sized> fmt::Debug for GroupedRead<D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("GroupedRead").finish_non_exhaustive()
+    }
+}
+
+impl<R, D: ?Sized + 'static> Accessors<R> for GroupedRead<D> {
     type View<'a> = GroupedView<'a, D>;
     type Raw = (Raw<1>, (Raw<1>, Raw<1>));
 
@@ -57,6 +64,12 @@ macro_rules! visit {
         }
 
         impl<D: ?Sized, A> sealed::Sealed for $name<D, A> {}
+
+        impl<D: ?Sized, A: fmt::Debug> fmt::Debug for $name<D, A> {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name)).field("others", &self.others).finish_non_exhaustive()
+            }
+        }
 
         impl<D: ?Sized + 'static, A: Accessors<usize>> Accessors<usize> for $name<D, A> {
             type View<'a> = (usize, $Object, A::View<'a>);

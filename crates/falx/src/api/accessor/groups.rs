@@ -2,11 +2,11 @@
 
 use std::mem::MaybeUninit;
 
-use super::{Accessors, Binder, Read, Slices, sealed};
+use super::{Accessors, Binder, Read, sealed};
 use crate::kernel::entry::Position;
 use crate::kernel::raw::{Raw, exclusive, shared};
 use crate::kernel::slices::Entry;
-use crate::{Buffer, DeviceCopy, Result};
+use crate::{Buffer, DeviceCopy, Result, Slices};
 
 macro_rules! tuple {
     ($($A:ident $index:tt)*) => {

@@ -8,11 +8,13 @@
 //! | [`Scatter`] | a [`ScatterView`](crate::ScatterView) | the same |
 //! | [`WritePadded`] | `Option<&mut T>`, at its id | |
 //! | [`Atomic`] | an [`AtomicView`](crate::AtomicView) | the same |
-//! | [`Reduction`] | a `&mut` [`Reducer`] | |
+//! | [`Reduction`] | a `&mut` [`Reducer`](crate::Reducer) | |
 //! | [`Local`](crate::Local), in an [`NdRange`](crate::NdRange) | a [`LocalView`](crate::LocalView) | |
 //! | [`LocalAtomic`], in an [`NdRange`](crate::NdRange) | an [`AtomicView`](crate::AtomicView) | |
+//! | [`GroupedRead`] | a [`GroupedView`](crate::GroupedView) | the same |
+//! | [`Visit`], [`VisitMut`] | an object's index, the object, and other views | |
 //! | a tuple or an array of accessors | a tuple or an array of their views | the same |
-//! | a `Vec` of [`Read`] | [`Slices`] | the same |
+//! | a `Vec` of [`Read`] | [`Slices`](crate::Slices) | the same |
 
 mod binder;
 mod buffers;
@@ -24,14 +26,12 @@ pub(crate) mod unchecked;
 
 pub(crate) use binder::{Binder, Sharing};
 pub use buffers::{Atomic, Read, Scatter, Write, WriteChunks, WritePadded};
+pub use grouped::{GroupedRead, Visit, VisitMut};
 pub use local::LocalAtomic;
 pub(crate) use reduction::Folding;
 pub use reduction::Reduction;
 
-pub use grouped::{ReadGrouped, Visit, VisitMut};
-
-pub use crate::kernel::reducer::{Max, Min, Number, Operation, Reducer, Sum};
-pub use crate::kernel::slices::Slices;
+pub use crate::kernel::reducer::{Max, Min, Number, Operation, Sum};
 
 use crate::Result;
 use crate::kernel::entry::Position;

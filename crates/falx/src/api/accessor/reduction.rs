@@ -13,7 +13,7 @@ use crate::graph::Mode;
 use crate::kernel::entry::Position;
 use crate::kernel::fold::Fold;
 use crate::kernel::raw::{Raw, exclusive};
-use crate::kernel::reducer::{Max, Min, Number, Operation, Reducer, Sum};
+use crate::kernel::reducer::{Max, Min, Number, Operation, Partial, Reducer, Sum};
 use crate::{Buffer, DeviceCopy, NdItem, NdRange, Range, Result};
 
 /// How many partial results one work-item combines in a pass.
@@ -43,7 +43,7 @@ const FINALISTS: usize = 16;
 pub struct Reduction<T, O> {
     target: Buffer<T>,
     /// Holds the identity.
-    empty: Reducer<T, O>,
+    empty: Partial<T, O>,
     discards: bool,
 }
 
@@ -87,7 +87,7 @@ impl<T: DeviceCopy, O> Reduction<T, O> {
     fn new(target: &Buffer<T>, value: T, operation: O) -> Self {
         Self {
             target: target.clone(),
-            empty: Reducer { value, operation },
+            empty: Partial { value, operation },
             discards: false,
         }
     }
@@ -106,7 +106,7 @@ impl<T, O> sealed::Sealed for Reduction<T, O> {}
 impl<R: Range, T: DeviceCopy, O: Operation<T>> Accessors<R> for Reduction<T, O> {
     type View<'a> = &'a mut Reducer<T, O>;
     /// The running thread's result so far, and where those of all threads go.
-    type Raw = (Reducer<T, O>, Raw<1>);
+    type Raw = (Partial<T, O>, Raw<1>);
     const REDUCES: bool = true;
 
     fn bind(self, binder: &mut Binder) -> Result<Self::Raw> {
@@ -164,8 +164,8 @@ impl<R: Range, T: DeviceCopy, O: Operation<T>> Accessors<R> for Reduction<T, O> 
 
     #[inline(always)]
     unsafe fn view<'a>(raw: &mut Self::Raw, _: &Position) -> Self::View<'a> {
-        // SAFETY: the view ends with the work-item, before the thread runs another.
-        unsafe { exclusive(&raw mut raw.0) }
+        // SAFETY: a `Reducer` is transparent. It ends with the work-item, before the thread runs another.
+        unsafe { exclusive(&raw mut raw.0 as *mut Reducer<T, O>) }
     }
 
     #[inline(always)]
@@ -184,14 +184,14 @@ impl<R: Range, T: DeviceCopy, O: Operation<T>> Accessors<R> for Reduction<T, O> 
 #[inline(always)]
 unsafe fn combine<T: DeviceCopy, O: Operation<T>>(
     item: NdItem,
-    empty: Reducer<T, O>,
+    empty: Partial<T, O>,
     partials: UncheckedView<T>,
     len: usize,
     result: UncheckedView<T>,
     discards: bool,
 ) {
     let (me, width) = (item.global_id(), item.global_range());
-    let fold = |mut reducer: Reducer<T, O>, len: usize, step: usize| {
+    let fold = |mut reducer: Partial<T, O>, len: usize, step: usize| {
         let mut next = me;
         while next < len {
             // SAFETY: between barriers, an element belongs to the work-item at its index modulo `step`.
@@ -218,7 +218,7 @@ unsafe fn combine<T: DeviceCopy, O: Operation<T>>(
         // SAFETY: only this work-item uses the result, which holds a value unless it is discarded.
         unsafe {
             let value = if discards { empty.value } else { result.get(0) };
-            result.set(0, fold(Reducer { value, ..empty }, len, 1));
+            result.set(0, fold(Partial { value, ..empty }, len, 1));
         }
     }
 }
