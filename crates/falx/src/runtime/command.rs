@@ -125,10 +125,13 @@ impl Work {
     /// Every node that its command depends on has been retired, and the command has not.
     pub unsafe fn run(self, label: &Label) -> Result<()> {
         // SAFETY: the command keeps its buffers alive, and the graph keeps conflicting work away.
-        unsafe {
+        panics::contain(label, || unsafe {
             match self {
                 Self::Nothing | Self::Hold { .. } => Ok(()),
-                Self::Task(body) => panics::run_task(label, body),
+                Self::Task(body) => {
+                    body();
+                    Ok(())
+                }
                 Self::Op(backend, op) => backend.run(&op),
                 Self::Pageable(backend, transfer, storage) => {
                     storage.pin_for(&*backend, transfer.to.bytes());
@@ -136,6 +139,6 @@ impl Work {
                 }
                 Self::Replay(_, replay) => replay.run(),
             }
-        }
+        })
     }
 }

@@ -113,3 +113,16 @@ fn a_scope_that_fails_leaves_its_memory_as_it_was() {
     assert!(unwound.is_err() && q.wait().is_ok());
     assert_eq!(data, [1, 2]);
 }
+
+#[test]
+fn a_panic_whose_payload_panics_is_still_only_a_failure() -> Result<()> {
+    struct Bomb;
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            panic!("again");
+        }
+    }
+    let failed = queue().host_task((), |()| std::panic::panic_any(Bomb))?;
+    assert_fails(failed.wait(), ErrorKind::Panic, &["not a string", file!()]);
+    Ok(())
+}

@@ -7,23 +7,24 @@ use std::time::{Duration, Instant};
 use std::{env, fs, mem, thread};
 
 use falx::options::Name;
-use falx::{Buffer, Queue, Result};
+use falx::{Buffer, ErrorKind, Queue, Result};
 
 use crate::failures::fail;
 use crate::ordering::append;
-use crate::support::queue;
+use crate::support::{assert_fails, queue};
 
 const AWKWARD_NAME: &str = "a \"b\" \\ \n\u{1} & é";
 
+fn command(test: &str) -> Command {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args(["--ignored", "--nocapture", "--exact"]);
+    command.arg(format!("process::child_{test}"));
+    command
+}
+
 /// Whether the child passed, and what it wrote on standard error.
 fn child(test: &str, variables: &[(&str, &str)]) -> (bool, String) {
-    let output = Command::new(env::current_exe().unwrap())
-        .args([
-            "--ignored",
-            "--nocapture",
-            "--exact",
-            &format!("process::child_{test}"),
-        ])
+    let output = command(test)
         .envs(variables.iter().copied())
         .output()
         .unwrap();
@@ -171,4 +172,21 @@ fn child_goes_idle() -> Result<()> {
 #[test]
 fn an_idle_scheduler_keeps_no_thread() {
     assert_eq!(child("goes_idle", &[]), (true, String::new()));
+}
+
+#[test]
+#[ignore = "another test runs it"]
+fn child_cannot_print() -> Result<()> {
+    let q = queue();
+    let printed = q.single_task((), |()| eprintln!("lost"))?.wait();
+    assert_fails(printed, ErrorKind::Panic, &["failed printing"]);
+    append(&q, &Buffer::zeroed(1)?, 1)?.wait()
+}
+
+#[test]
+fn output_that_cannot_be_written_fails_only_its_kernel() {
+    let full = fs::File::options().write(true).open("/dev/full").unwrap();
+    let output = command("cannot_print").stderr(full).output().unwrap();
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    assert!(stdout.contains("1 passed"), "{stdout}");
 }

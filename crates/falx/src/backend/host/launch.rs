@@ -150,6 +150,7 @@ impl<'a> Run<'a> {
     }
 
     /// Runs the [units](Call::units) with these row-major indices, until a work-item fails on any thread.
+    /// It never unwinds, since other threads may be using the run.
     ///
     /// # Safety
     /// As [`Backend::run`](crate::backend::Backend::run), and no work-item is run twice.
@@ -157,8 +158,8 @@ impl<'a> Run<'a> {
         let (call, entry) = (self.call, self.entry());
         if let Some(groups) = call.sizes.groups {
             // SAFETY: by the caller's promise.
-            let result = unsafe { self.work_groups(groups, runs.flatten()) };
-            return result.unwrap_or_else(|error| self.fail(error));
+            let work = || unsafe { self.work_groups(groups, runs.flatten()) };
+            return panics::contain(&call.label, work).unwrap_or_else(|error| self.fail(error));
         }
         let launch = self.context();
         let mut work = Work {
@@ -181,7 +182,7 @@ impl<'a> Run<'a> {
             }
         };
         let stack = self.stack + call.code.needs.stack + SPARE_STACK;
-        if let Err(mut report) = stacker::maybe_grow(stack, stack, || panics::catch(body)) {
+        if let Err(mut report) = panics::catch(|| stacker::maybe_grow(stack, stack, body)) {
             report.item = call.index(work.id);
             self.fail(call.error(&report, self.stack));
         }

@@ -1,6 +1,8 @@
 //! Catches panics, with their place in the source, and keeps them off standard error.
 
+use std::any::Any;
 use std::cell::Cell;
+use std::mem;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
@@ -37,28 +39,35 @@ pub(crate) fn install_hook() {
 }
 
 /// Runs `body`, and describes its panic if it has one. The report's work-item is zero.
-pub(super) fn catch(body: impl FnOnce()) -> Result<(), Report> {
+pub(super) fn catch<T>(body: impl FnOnce() -> T) -> Result<T, Report> {
     let outer = CATCHING.replace(true);
-    let result = panic::catch_unwind(AssertUnwindSafe(body));
+    let result = panic::catch_unwind(AssertUnwindSafe(body)).map_err(describe);
     CATCHING.set(outer);
-    result.map_err(|payload| {
-        let (file, line, column) = LOCATION.take().unwrap_or_default();
-        let message = (payload.downcast_ref::<&str>().copied())
-            .or_else(|| payload.downcast_ref::<String>().map(String::as_str))
-            .unwrap_or("a value that is not a string");
-        Report {
-            cause: Cause::Panic,
-            item: 0,
-            detail: 0,
-            file,
-            line,
-            column,
-            message: message.into(),
-        }
-    })
+    result
 }
 
-/// Runs a host task.
-pub(crate) fn run_task(label: &Label, body: impl FnOnce()) -> Result<()> {
-    catch(body).map_err(|panic| error!(Panic, "the {label} {}", report::panicked(&panic)))
+#[cold]
+fn describe(payload: Box<dyn Any + Send>) -> Report {
+    let (file, line, column) = LOCATION.take().unwrap_or_default();
+    let message = (payload.downcast_ref::<&str>().copied())
+        .or_else(|| payload.downcast_ref::<String>().map(String::as_str))
+        .unwrap_or("a value that is not a string")
+        .into();
+    // The payload's destructor is the program's code too.
+    _ = panic::catch_unwind(AssertUnwindSafe(|| drop(payload))).map_err(mem::forget);
+    LOCATION.take();
+    Report {
+        cause: Cause::Panic,
+        item: 0,
+        detail: 0,
+        file,
+        line,
+        column,
+        message,
+    }
+}
+
+/// Runs a command's work. A panic that left it would leave the command unfinished for ever.
+pub(crate) fn contain(label: &Label, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    catch(work).map_err(|panic| error!(Panic, "the {label} {}", report::panicked(&panic)))?
 }
