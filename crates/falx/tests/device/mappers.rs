@@ -318,3 +318,17 @@ fn legacy_pointers_hold_an_id_and_an_offset() -> Result<()> {
     assert_eq!(mapper.count(), 0);
     Ok(())
 }
+
+#[test]
+fn a_refused_copy_from_the_host_loses_nothing() -> Result<()> {
+    let mapper = PointerMapper::new();
+    let block = mapper.store_slice(&[1u32; 3])?;
+    increment(&queue(), &mapper.buffer(block)?)?;
+    let first = mapper.slice(block, 1)?;
+    let host = first.host_read()?;
+    let refused = mapper.memcpy_from_host(block, &[9; 3]);
+    assert_fails(refused, falx::ErrorKind::Deadlock, &["host access"]);
+    drop(host);
+    assert_eq!(mapper.buffer(block)?.to_vec()?, [2; 3]);
+    Ok(())
+}

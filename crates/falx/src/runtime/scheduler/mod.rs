@@ -6,9 +6,11 @@
 //! - [`submit`] adds it to the graph, with the moves that it needs.
 //! - [`nodes`] counts down what it waits for, and in the end retires it.
 //! - [`lanes`] runs it on a host thread, or [`pipelines`] hands it to a device's own queues.
-//! - [`waits`] blocks the program until then, and [`queues`] reports a failure that no wait took.
+//! - [`waits`] blocks the program until then, unless [`deadlocks`] finds that it would be for ever.
+//! - [`queues`] reports a failure that no wait took.
 
 mod bursts;
+mod deadlocks;
 mod lanes;
 mod nodes;
 mod pipelines;

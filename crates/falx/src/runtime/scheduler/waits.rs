@@ -5,14 +5,12 @@ use std::sync::Arc;
 use std::task::{Poll, Waker};
 use std::time::{Duration, Instant};
 
-use rustc_hash::FxHashSet;
-
+use super::deadlocks::deadlock;
 use super::lanes::COMPUTE;
 use super::nodes::{Node, Stage};
 use super::sync::{self, ThreadId};
 use super::{Locked, Scheduler, State};
 use crate::Result;
-use crate::error::error;
 use crate::graph::NodeId;
 use crate::runtime::{Command, Outcome, QueueId, Storage, Work};
 
@@ -22,7 +20,7 @@ const POLL_FOR: Duration = Duration::from_millis(50);
 const EXIT_PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
-enum Goal {
+pub(super) enum Goal {
     /// The node is retired or, if it is a host accessor, granted.
     Node(NodeId),
     /// The queue's commands up to this serial number are retired.
@@ -30,7 +28,7 @@ enum Goal {
 }
 
 impl Goal {
-    fn includes(self, node: &Node) -> bool {
+    pub fn includes(self, node: &Node) -> bool {
         match self {
             Self::Node(id) => node.outcome.node == id,
             Self::Queue(id, last) => node.command.queue == Some(id) && node.outcome.serial <= last,
@@ -39,10 +37,10 @@ impl Goal {
 }
 
 pub(super) struct Waiter {
-    thread: ThreadId,
-    goal: Goal,
+    pub thread: ThreadId,
+    pub goal: Goal,
     /// How many of the goal's nodes are left.
-    remaining: usize,
+    pub remaining: usize,
 }
 
 impl Scheduler {
@@ -91,18 +89,18 @@ impl Scheduler {
         earlier: Option<&Outcome>,
     ) -> Result<Arc<Outcome>> {
         let mut state = self.lock();
-        let outcome = state.submit(command);
+        // What it takes over from is not in its way.
+        let earlier = earlier.map(|earlier| earlier.node);
+        state.holders.retain(|&(_, held)| Some(held) != earlier);
+        let outcome = state.check_turn(&command).map(|()| state.submit(command));
         if let Some(earlier) = earlier {
-            state.release(earlier.node);
+            state.release(earlier);
         }
+        let outcome = outcome?;
         let id = outcome.node;
         let pending =
             outcome.end.get().is_none() && !matches!(state.nodes[id.0].stage, Stage::Held);
-        let (mut state, waited) = state.wait(Goal::Node(id), usize::from(pending));
-        if let Err(deadlock) = waited {
-            state.nodes[id.0].command.work = Work::Nothing;
-            return Err(deadlock);
-        }
+        let mut state = state.block(Goal::Node(id), usize::from(pending));
         outcome.result().transpose()?;
         state.holders.push((sync::current(), id));
         Ok(outcome)
@@ -149,16 +147,23 @@ impl Scheduler {
 }
 
 impl Locked {
-    fn wait(mut self, goal: Goal, remaining: usize) -> (Self, Result<()>) {
-        if remaining == 0 {
-            return (self, Ok(()));
+    fn wait(self, goal: Goal, remaining: usize) -> (Self, Result<()>) {
+        match self.held_back(|node| goal.includes(node)) {
+            Some((blocked, blocker)) => {
+                let error = deadlock(blocked, blocker);
+                (self, Err(error))
+            }
+            None => (self.block(goal, remaining), Ok(())),
         }
-        let thread = sync::current();
-        if let Err(deadlock) = self.check_for_deadlock(thread, goal) {
-            return (self, Err(deadlock));
+    }
+
+    /// Waits for a goal that this thread does not hold back.
+    fn block(mut self, goal: Goal, remaining: usize) -> Self {
+        if remaining == 0 {
+            return self;
         }
         let key = self.waiters.insert(Waiter {
-            thread,
+            thread: sync::current(),
             goal,
             remaining,
         });
@@ -180,7 +185,7 @@ impl Locked {
             }
         }
         self.waiters.remove(key);
-        (self, Ok(()))
+        self
     }
 }
 
@@ -226,42 +231,5 @@ impl State {
                 self.wait_ended |= waiter.remaining == 0;
             }
         }
-    }
-
-    /// Follows everything that `thread` holds back: along edges, and through other threads that are
-    /// waiting for any of it. If the goal is among that, the wait would never end.
-    fn check_for_deadlock(&self, thread: ThreadId, goal: Goal) -> Result<()> {
-        let held_by = |thread| {
-            let held = self
-                .holders
-                .iter()
-                .filter(move |&&(holder, _)| holder == thread);
-            held.map(|&(_, id)| id)
-        };
-        let mut seen = FxHashSet::default();
-        for root in held_by(thread) {
-            let mut stack = vec![root];
-            while let Some(id) = stack.pop() {
-                if !seen.insert(id) {
-                    continue;
-                }
-                let node = &self.nodes[id.0];
-                if goal.includes(node) {
-                    let (blocked, blocker) = (&node.command.label, &self.command(root).label);
-                    return Err(error!(
-                        Deadlock,
-                        "waiting for the {blocked} would never end: this thread's own {blocker} \
-                         holds it back. Let that end first"
-                    ));
-                }
-                stack.extend(node.successors.iter().map(|link| link.to));
-                for (_, waiter) in &self.waiters {
-                    if waiter.remaining > 0 && waiter.goal.includes(node) {
-                        stack.extend(held_by(waiter.thread));
-                    }
-                }
-            }
-        }
-        Ok(())
     }
 }
