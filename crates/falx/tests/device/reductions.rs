@@ -151,3 +151,18 @@ fn a_failure_names_its_work_item_and_reaches_the_result() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_reduction_may_overlap_no_other_accessor() -> Result<()> {
+    let (q, pair) = (queue(), Buffer::from_vec(vec![1u32, 2]));
+    let (first, second) = (pair.sub_buffer(..1)?, pair.sub_buffer(1..)?);
+    let add = |total: &Buffer<u32>| {
+        q.parallel_for(3, (total.sum(), first.read()), |_, (total, first)| {
+            *total += first[0]
+        })
+    };
+    assert_fails(add(&first), ErrorKind::OverlappingAccess, &["1 and 2"]);
+    add(&second)?;
+    assert_eq!(pair.to_vec()?, [1, 5]);
+    Ok(())
+}

@@ -41,6 +41,8 @@ pub struct Binder<'a> {
     sharing: SmallVec<[Sharing; 16]>,
     /// The indices of the uses that write. Only those can conflict, so many readers cost little.
     writers: SmallVec<[usize; 4]>,
+    /// The indices of the uses that are a sequel's, and are here only to be checked.
+    claims: Vec<usize>,
     /// The uses from this index on are known not to conflict with each other.
     apart_from: usize,
 }
@@ -57,6 +59,7 @@ impl<'a> Binder<'a> {
             uses: SmallVec::new(),
             sharing: SmallVec::new(),
             writers: SmallVec::new(),
+            claims: Vec::new(),
             apart_from: usize::MAX,
         }
     }
@@ -87,6 +90,17 @@ impl<'a> Binder<'a> {
         };
         self.add(Arc::clone(&window.storage), window.area, mode, sharing)?;
         window.storage.locate(self.backend, &window.area)
+    }
+
+    /// Keeps every other accessor off a window that a sequel will write.
+    pub(crate) fn claim(&mut self, window: &Window<1>) -> Result<()> {
+        self.claims.push(self.uses.len());
+        self.add(
+            Arc::clone(&window.storage),
+            window.area,
+            Mode::Write,
+            Sharing::Nobody,
+        )
     }
 
     /// Reserves local memory, and returns its offset. The launch checks the total.
@@ -148,10 +162,10 @@ impl<'a> Binder<'a> {
             Err(error!(
                 OverlappingAccess,
                 "its accessors {} and {} overlap in {} bytes of buffer {}, which is allowed only \
-                 if both read, or both scatter types of one alignment. Use `write()` alone, which also reads, or a second \
-                 buffer",
-                index + 1,
-                self.uses.len() + 1,
+                 if both read, or both scatter types of one alignment. Use `write()` alone, which \
+                 also reads, or a second buffer",
+                self.number(index),
+                self.number(self.uses.len()),
                 shared.bytes(),
                 storage.id
             ))
@@ -173,7 +187,15 @@ impl<'a> Binder<'a> {
         Ok(())
     }
 
-    pub(crate) fn finish(self) -> SmallVec<[Use; 1]> {
+    /// Counts from one, with a claim and the use that follows it as one accessor.
+    fn number(&self, index: usize) -> usize {
+        index + 1 - self.claims.partition_point(|&claim| claim < index)
+    }
+
+    pub(crate) fn finish(mut self) -> SmallVec<[Use; 1]> {
+        for &index in self.claims.iter().rev() {
+            self.uses.remove(index);
+        }
         self.uses
     }
 }

@@ -122,6 +122,7 @@ impl<R: Range, T: DeviceCopy, O: Operation<T>> Accessors<R> for Reduction<T, O> 
                 target.window
             ));
         }
+        binder.claim(&target.window)?;
         let mut len = binder.threads();
         let partials = Buffer::<T>::uninitialized(len)?;
         let raw = Accessors::<R>::bind(Unchecked::new(&partials, Mode::Discard), binder)?;
