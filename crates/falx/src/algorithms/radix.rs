@@ -64,6 +64,9 @@ pub fn sort_pairs<K: Key, V: DeviceCopy>(
             "the sort was refused: its keys and values overlap in {keys:?}"
         ));
     }
+    // The keys must not change between the kernel that counts them and the one that places them.
+    let batch = q.batch();
+    let q = &*batch;
     let in_tiles = gpu_width(q) == Some(tiles::WIDTH);
     let segment = if in_tiles {
         tiles::TILE
@@ -88,7 +91,7 @@ pub fn sort_pairs<K: Key, V: DeviceCopy>(
             false => count(q, pass.from.0, pass.places, pass.split),
         }?;
         accumulate(q, pass.places)?;
-        let event = if in_tiles {
+        if in_tiles {
             tiles::place(q, &pass)
         } else {
             place(q, &pass)
@@ -96,11 +99,11 @@ pub fn sort_pairs<K: Key, V: DeviceCopy>(
         (pass.from, pass.to) = (pass.to, pass.from);
         pass.split.shift += u8::BITS;
         if size_of::<K>() == 1 {
-            let event = q.copy(&spare_keys, keys)?;
-            return q.with(event).copy(&spare_values, values);
+            q.copy(&spare_keys, keys)?;
+            q.copy(&spare_values, values)?;
         }
         if pass.split.shift as usize == 8 * size_of::<K>() {
-            return Ok(event);
+            return batch.submit();
         }
     }
 }

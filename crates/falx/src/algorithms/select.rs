@@ -8,13 +8,14 @@ use crate::{Buffer, DeviceCopy, Event, Queue, Result};
 /// A new buffer of the elements that `keep` accepts, in their order. It waits to learn their number.
 ///
 /// # Errors
-/// A failure of `data` or of `keep`, or if the device has no room.
+/// A failure of `data` or of `keep`, or if the device has no room, or `q` is recording.
 #[track_caller]
 pub fn filter<T, F>(q: &Queue, data: &Buffer<T>, keep: F) -> Result<Buffer<T>>
 where
     T: DeviceCopy,
     F: Fn(&T) -> bool + Copy + Send + Sync + 'static,
 {
+    q.check_runs_now("filter")?;
     let len = data.len();
     let counts = Buffer::<usize>::zeroed(len)?;
     q.parallel_for(

@@ -14,7 +14,7 @@ use crate::runtime::{Outcome, SCHEDULER};
 /// It is also a future, for any executor: `event.await` gives what [`wait`](Self::wait) does.
 #[derive(Clone, Debug)]
 pub struct Event(
-    /// `None` for a command that was only recorded.
+    /// `None` for a command that was only recorded, or put in a batch.
     pub(super) Option<Arc<Outcome>>,
 );
 

@@ -53,8 +53,9 @@ impl<D: ?Sized + 'static, const N: usize> Grouped<D, N> {
     /// This waits for `objects` and for a count of each class, which decides how much to allocate.
     ///
     /// # Errors
-    /// If there are 2³² objects or more, or `objects` holds a failure.
+    /// If there are 2³² objects or more, `objects` holds a failure, or `q` is recording.
     pub fn new(q: &Queue, objects: &Buffer<Object<D, N>>) -> Result<Self> {
+        q.check_runs_now("grouping")?;
         let len = objects.len();
         if u32::try_from(len).is_err() {
             return Err(error!(

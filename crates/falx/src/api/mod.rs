@@ -1,6 +1,7 @@
 //! What programs call. Everything is checked here, once, before it reaches the scheduler.
 
 pub mod accessor;
+mod batch;
 pub(crate) mod buffer;
 pub(crate) mod bundle;
 pub(crate) mod bytes;

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::batch::Pending;
 use super::discovery;
 use super::options::LaunchOption;
 use super::options::sealed::Plain;
@@ -24,6 +25,8 @@ pub struct Queue {
     pub(super) shared: Arc<Shared>,
     /// Set in the queue that [`Queue::record`] lends.
     pub(super) recorder: Option<Arc<Recorder>>,
+    /// Set in the queue that [`Queue::batch`] lends.
+    pub(super) batch: Option<Arc<Pending>>,
 }
 
 pub(super) struct Shared {
@@ -213,6 +216,7 @@ impl QueueBuilder {
         Ok(Queue {
             shared: Arc::new(shared),
             recorder: None,
+            batch: None,
         })
     }
 }

@@ -1,7 +1,7 @@
 //! Commands that are submitted once and run many times.
 
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, iter};
 
 use parking_lot::Mutex;
 use smallvec::SmallVec;
@@ -11,7 +11,7 @@ use crate::backend::{Op, Replay};
 use crate::error::error;
 use crate::graph::{Mode, Summary};
 use crate::runtime::{Command, Outcome, Storage, Use, Work};
-use crate::{Device, Event, Queue, Result, Submission};
+use crate::{Device, Error, Event, Queue, Result, Submission};
 
 /// Collects commands until the recording ends, and is empty after that.
 pub(super) struct Recorder(Mutex<Option<Tape>>);
@@ -25,21 +25,30 @@ struct Tape {
 }
 
 impl Recorder {
-    pub fn add(&self, command: Command) -> Result<()> {
-        let refused = |reason| {
-            error!(
-                InvalidUse,
-                "the {} cannot be recorded: {reason}", command.label
-            )
-        };
+    /// Adds commands, with no other thread's between them.
+    pub fn add(&self, first: Command, sequels: Vec<Command>) -> Result<()> {
         let mut tape = self.0.lock();
-        let tape = tape
-            .as_mut()
-            .ok_or_else(|| refused("the recording has ended"))?;
+        let tape =
+            (tape.as_mut()).ok_or_else(|| refused(&first.label, "the recording has ended"))?;
+        (iter::once(first).chain(sequels)).try_for_each(|command| tape.add(command))
+    }
+}
+
+fn refused(what: impl fmt::Display, reason: &str) -> Error {
+    error!(InvalidUse, "the {what} cannot be recorded: {reason}")
+}
+
+impl Tape {
+    fn add(&mut self, command: Command) -> Result<()> {
         match command.work {
-            Work::Op(_, op) => tape.ops.push(op),
+            Work::Op(_, op) => self.ops.push(op),
             Work::Nothing => {}
-            _ => return Err(refused("only kernels, copies and fills can be")),
+            _ => {
+                return Err(refused(
+                    command.label,
+                    "only kernels, copies and fills can be",
+                ));
+            }
         }
         for Use {
             storage,
@@ -48,13 +57,13 @@ impl Recorder {
         } in command.uses
         {
             let (id, size) = (storage.id, storage.size);
-            let entry = tape
+            let entry = self
                 .buffers
                 .entry(id)
                 .or_insert_with(|| (storage, Summary::new(size)));
             entry.1.add(&area, mode);
         }
-        tape.after.extend(command.after);
+        self.after.extend(command.after);
         Ok(())
     }
 }
@@ -87,12 +96,13 @@ impl Queue {
     /// ```
     ///
     /// # Errors
-    /// That of `body`. Host tasks, replays and waits are refused within it.
+    /// That of `body`. The lent queue refuses host tasks, replays and whatever waits for its own
+    /// commands, such as [`filter`](crate::algorithms::filter).
     pub fn record<T>(&self, body: impl FnOnce(&Queue) -> Result<T>) -> Result<Recording> {
         let recorder = Arc::new(Recorder(Mutex::new(Some(Tape::default()))));
         let result = body(&Queue {
-            shared: Arc::clone(&self.shared),
             recorder: Some(Arc::clone(&recorder)),
+            ..self.clone()
         });
         let tape = recorder.0.lock().take().unwrap_or_default();
         result?;
@@ -113,6 +123,17 @@ impl Queue {
             uses,
             after: tape.after,
         })
+    }
+
+    /// Refuses to record `what`, which allocates by the result of its first kernels.
+    pub(crate) fn check_runs_now(&self, what: &str) -> Result<()> {
+        match self.recorder {
+            Some(_) => Err(refused(
+                what,
+                "it waits for a count; do it before the recording",
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Runs a recording's commands, in their order, as one command that has all their accessors.

@@ -1,5 +1,6 @@
 //! Turns a call on a queue into a checked command.
 
+use std::iter;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -158,11 +159,7 @@ impl Draft<'_> {
             bundle: self.settings.bundle.as_ref(),
         })
         .map_err(|error| refused(label, error))?;
-        let mut event = self.submit_command(first)?;
-        for command in sequels {
-            event = queue.with(event).draft.submit_command(command)?;
-        }
-        Ok(event)
+        self.submit_chain(first, sequels)
     }
 
     /// Submits the operation that `bind` makes, other than a kernel.
@@ -195,22 +192,35 @@ impl Draft<'_> {
 
     /// Submits or records a command, with the events that it waits for.
     #[inline]
-    pub fn submit_command(self, mut command: Command) -> Result<Event> {
-        let recorder = self.queue.recorder.as_ref();
-        for event in &self.settings.after {
-            // Recorded commands run in order, so among them events have nothing to add.
-            if recorder.is_none() || event.0.is_some() {
-                let outcome = event
-                    .outcome()
-                    .map_err(|error| refused(&command.label, error))?;
-                command.after.push(Arc::clone(outcome));
-            }
+    pub fn submit_command(self, command: Command) -> Result<Event> {
+        self.submit_chain(command, Vec::new())
+    }
+
+    /// The same for a command with sequels, each of which depends on the one before it. No other
+    /// thread's command comes between them.
+    #[inline]
+    pub fn submit_chain(self, mut first: Command, mut sequels: Vec<Command>) -> Result<Event> {
+        let Queue {
+            shared,
+            recorder,
+            batch,
+        } = self.queue;
+        let is_deferred = recorder.is_some() || batch.is_some();
+        // Deferred commands run in order, so among them events have nothing to add.
+        for event in (self.settings.after.iter()).filter(|event| !is_deferred || event.0.is_some())
+        {
+            let outcome = (event.outcome()).map_err(|error| refused(&first.label, error))?;
+            first.after.push(Arc::clone(outcome));
         }
-        command.queue = Some(self.queue.shared.id);
-        match recorder {
-            Some(recorder) => recorder.add(command).map(|()| Event(None)),
-            None => Ok(Event(Some(SCHEDULER.submit(command)))),
+        for command in iter::once(&mut first).chain(&mut sequels) {
+            command.queue = Some(shared.id);
         }
+        match (batch, recorder) {
+            (Some(batch), _) => batch.lock().extend(iter::once(first).chain(sequels)),
+            (None, Some(recorder)) => recorder.add(first, sequels)?,
+            (None, None) => return Ok(Event(Some(SCHEDULER.submit_chain(first, sequels)))),
+        }
+        Ok(Event(None))
     }
 
     pub fn queue(&self) -> &Queue {

@@ -1,5 +1,8 @@
 //! Device-wide scans, sorts, filters and gathers.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+
 use falx::algorithms::{
     exclusive_scan, filter, gather, inclusive_scan, sort, sort_by, sort_by_key, sort_pairs,
 };
@@ -125,16 +128,47 @@ fn sorts_keep_equal_elements_in_order() -> Result<()> {
 }
 
 #[test]
+fn another_threads_commands_never_come_between_the_kernels_of_a_sort() -> Result<()> {
+    let q = queue();
+    let expected = Vec::from_iter((0..100).map(|index| (0i8, index as u32)));
+    let (keys, values) = (
+        Buffer::<i8>::zeroed(100)?,
+        Buffer::from_vec(expected.clone()),
+    );
+    let is_cpu = q.device().kind() == DeviceKind::Cpu;
+    let sorted = AtomicBool::new(false);
+    thread::scope(|scope| {
+        // Keys that changed after they were counted would send elements past the end.
+        scope.spawn(|| {
+            for key in (0..50_000).take_while(|_| !sorted.load(Relaxed)) {
+                q.fill(&keys, key as i8).unwrap();
+            }
+        });
+        let sorts = if is_cpu { 300 } else { 3 };
+        let result = (0..sorts).try_for_each(|_| sort_pairs(&q, &keys, &values).map(drop));
+        sorted.store(true, Relaxed);
+        result
+    })?;
+    assert_eq!(values.to_vec()?, expected);
+    let recording = q.record(|q| sort_pairs(q, &keys, &values))?;
+    q.copy(&Buffer::from_vec((0..100).rev().collect()), &keys)?;
+    q.replay(&recording)?;
+    assert!(values.to_vec()?.iter().eq(expected.iter().rev()));
+    Ok(())
+}
+
+#[test]
 fn filter_and_gather_pick_elements() -> Result<()> {
     let q = queue();
+    let keep = |word: &u32| !word.is_multiple_of(3);
     for len in lengths(&q) {
         let mut expected = words(len);
-        let kept = filter(&q, &Buffer::from_vec(expected.clone()), |word| {
-            word % 3 != 0
-        })?;
-        expected.retain(|word| word % 3 != 0);
+        let kept = filter(&q, &Buffer::from_vec(expected.clone()), keep)?;
+        expected.retain(keep);
         assert!(kept.to_vec()? == expected, "of {len}");
     }
+    let recorded = q.record(|q| filter(q, &Buffer::from_vec(words(9)), keep));
+    assert_fails(recorded, ErrorKind::InvalidUse, &["filter", "recorded"]);
     let (from, to) = (
         Buffer::from_vec(vec![Edit::Add(1), Edit::Set(2)]),
         Buffer::from_vec(vec![Edit::Add(0); 3]),

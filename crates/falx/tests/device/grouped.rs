@@ -147,3 +147,10 @@ fn a_visit_must_match_its_launch_and_cannot_alias() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn grouping_cannot_be_recorded() {
+    let objects = Buffer::from_vec(vec![particle(1)]);
+    let recorded = queue().record(|q| Grouped::new(q, &objects));
+    assert_fails(recorded, ErrorKind::InvalidUse, &["grouping", "recorded"]);
+}

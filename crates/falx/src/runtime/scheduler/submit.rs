@@ -12,11 +12,17 @@ use crate::graph::{Edges, Move, NodeId, Reason};
 use crate::runtime::{Command, Fault, Outcome, Use};
 
 impl Scheduler {
-    /// Orders `command` after the earlier ones that it conflicts with. It never waits for them.
+    /// Orders `first` after the earlier commands that it conflicts with, and makes each of `sequels`
+    /// depend on the one before it. It never waits for them. The outcome is the last one's.
     #[inline]
-    pub fn submit(&'static self, command: Command) -> Arc<Outcome> {
+    pub fn submit_chain(&'static self, first: Command, sequels: Vec<Command>) -> Arc<Outcome> {
         let mut state = self.lock();
-        let outcome = state.submit(command);
+        let mut outcome = state.submit(first);
+        for mut command in sequels {
+            state.poll_now_and_then();
+            command.after.push(outcome);
+            outcome = state.submit(command);
+        }
         state.poll_now_and_then();
         state.yield_to_workers();
         outcome

@@ -156,7 +156,11 @@ fn each_threads_commands_run_once_and_in_order() {
         let threads = programs.map(|program| {
             let world = world.clone();
             thread::spawn(move || {
-                let outcomes = program.map(|n| world.scheduler.submit(world.op(0, n, queue)));
+                let outcomes = program.map(|n| {
+                    world
+                        .scheduler
+                        .submit_chain(world.op(0, n, queue), Vec::new())
+                });
                 world.scheduler.wait(&outcomes[2]).unwrap();
                 assert!(world.log().contains(&program[2]));
             })
@@ -179,7 +183,9 @@ fn work_that_nobody_waits_for_finishes_and_its_failure_is_reported_once() {
             ..QueueSettings::default()
         });
         for number in [1, 2, FAILING, 4, 5] {
-            world.scheduler.submit(world.op(0, number, queue));
+            world
+                .scheduler
+                .submit_chain(world.op(0, number, queue), Vec::new());
             thread::yield_now();
         }
         world.scheduler.close_queue(queue);
