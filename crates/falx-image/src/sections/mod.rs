@@ -1,7 +1,14 @@
-//! The sections of an executable that hold falx's data. Everything particular to ELF is here.
-//!
-//! The linker defines `__start_NAME` and `__stop_NAME` around each section. They are hidden, so a
-//! shared library sees its own sections and no other's.
+//! The sections of an executable that hold falx's data. What is particular to an object format is in
+//! one file for each. Only ELF has been run.
+
+#[macro_use]
+#[cfg_attr(windows, path = "coff.rs")]
+#[cfg_attr(target_vendor = "apple", path = "mach_o.rs")]
+#[cfg_attr(not(any(windows, target_vendor = "apple")), path = "elf.rs")]
+mod format;
+
+#[cfg(not(target_pointer_width = "64"))]
+compile_error!("falx needs a 64-bit target");
 
 use std::arch::asm;
 use std::slice;
@@ -15,41 +22,25 @@ pub const CATALOG: &str = "falx_catalog";
 /// The section that holds, for each kernel of the catalog, the address of each [`HostImage`].
 pub const ENTRIES: &str = "falx_entries";
 
-/// The contents of a section, which this creates empty if nothing else does.
+/// The contents of a section.
 macro_rules! section {
-    ($name:literal, $flags:literal, $element:ty) => {{
-        unsafe extern "C" {
-            #[link_name = concat!("__start_", $name)]
-            static START: [u64; 0];
-            #[link_name = concat!("__stop_", $name)]
-            static STOP: [u64; 0];
-        }
-        // SAFETY: the directives emit no code. The section holds only `$element`s, which do not
-        // change once the program is loaded.
-        unsafe {
-            asm!(
-                concat!(".pushsection ", $name, ",\"", $flags, "\",%progbits"),
-                ".balign 8",
-                ".popsection",
-                concat!(".hidden __start_", $name, ", __stop_", $name),
-                options(nomem, nostack, preserves_flags),
-            );
-            // The optimizer must not learn that these point at empty arrays.
-            let [start, stop] = std::hint::black_box([&raw const START, &raw const STOP]);
-            let len = (stop.addr() - start.addr()) / size_of::<$element>();
-            slice::from_raw_parts(start.cast::<$element>(), len)
-        }
+    ($element:ty, $($section:literal),+) => {{
+        // The optimizer must not learn that these point at empty arrays.
+        let [start, stop] = std::hint::black_box(bounds!($($section),+));
+        let len = (stop.addr() - start.addr()) / size_of::<$element>();
+        // SAFETY: the section holds only `$element`s, which do not change once the program is loaded.
+        unsafe { slice::from_raw_parts(start.cast::<$element>(), len) }
     }};
 }
 
 /// The encoded catalog, or `None` in a program that plain `cargo` built.
 pub fn catalog() -> Option<&'static [u8]> {
-    Some(section!("falx_catalog", "aR", u8)).filter(|bytes| !bytes.is_empty())
+    Some(section!(u8, "falx_catalog", "aR")).filter(|bytes| !bytes.is_empty())
 }
 
 /// A compiled entry of the kernel at `position` in the catalog.
 pub fn entry(position: usize, image: HostImage) -> Option<Entry> {
-    let kernels = section!("falx_entries", "awR", [Option<Entry>; HostImage::ALL.len()]);
+    let kernels = section!([Option<Entry>; HostImage::ALL.len()], "falx_entries");
     kernels.get(position)?[image as usize]
 }
 
@@ -69,7 +60,7 @@ macro_rules! list {
         // SAFETY: the directives only add to a section of their own.
         unsafe {
             asm!(
-                concat!(".pushsection ", $section, ",\"awR\",%progbits"),
+                enter!($section),
                 ".balign 8",
                 ".quad {}",
                 ".popsection",
@@ -88,8 +79,9 @@ pub fn register<C: Describe>() {
 
 /// Every registered class, some more than once.
 pub fn classes() -> impl Iterator<Item = &'static Class> {
-    section!("falx_classes", "awR", extern "C" fn() -> &'static Class)
+    section!(Option<extern "C" fn() -> &'static Class>, "falx_classes")
         .iter()
+        .flatten()
         .map(|describe| describe())
 }
 
@@ -112,7 +104,8 @@ pub fn kernel<K: Launchable>() -> &'static Kernel {
 
 /// Every kernel that the program can launch, some more than once.
 pub fn kernels() -> impl Iterator<Item = &'static Kernel> {
-    section!("falx_kernels", "awR", extern "C" fn() -> &'static Kernel)
+    section!(Option<extern "C" fn() -> &'static Kernel>, "falx_kernels")
         .iter()
+        .flatten()
         .map(|describe| describe())
 }
