@@ -23,16 +23,16 @@ struct Directories {
 
 /// `cargo NAME ARGUMENTS`, with device code compiled in.
 pub fn command(name: &str, mut arguments: Arguments) -> Result<(Command, Session)> {
-    let mut command = cargo(name);
+    let mut command = plain(name);
     for target in arguments.values("--target")? {
         session::check_target(&target.to_string_lossy())?;
     }
 
     // Cargo does not count a wrapper among a crate's inputs: in a shared directory it would take
     // crates without bitcode for fresh.
-    let plain = directories(&mut arguments)?;
-    let target = subdirectory(&plain.target_directory)?;
-    let build = subdirectory(&plain.build_directory)?;
+    let usual = directories(&mut arguments)?;
+    let target = subdirectory(&usual.target_directory)?;
+    let build = subdirectory(&usual.build_directory)?;
     command.arg("--target-dir").arg(&target);
     if build != target {
         // A JSON string is a TOML string too.
@@ -53,6 +53,7 @@ pub fn command(name: &str, mut arguments: Arguments) -> Result<(Command, Session
         .env("RUSTDOC", session.stand_in(Role::Rustdoc, "wrapper")?)
         .env(wrapper::TOOL_VARIABLE, tool)
         .env(wrapper::FORMAT_VARIABLE, store::FORMAT)
+        .env(wrapper::VERSION_VARIABLE, crate::VERSION)
         .env_remove(session::IN_BUILD_SCRIPT);
     Ok((command, session))
 }
@@ -61,7 +62,7 @@ pub fn command(name: &str, mut arguments: Arguments) -> Result<(Command, Session
 pub fn run(name: &str, arguments: Arguments) -> Result<ExitCode> {
     if arguments.asks_for_help() {
         // This needs no package.
-        return replace_process(cargo(name).args(arguments.as_slice()));
+        return replace_process(plain(name).args(arguments.as_slice()));
     }
     replace_process(&mut command(name, arguments)?.0)
 }
@@ -92,7 +93,8 @@ pub fn cannot_run(command: &Command) -> String {
     format!("cannot run `{}`", command.get_program().display())
 }
 
-fn cargo(name: &str) -> Command {
+/// `cargo NAME`, as it is.
+pub fn plain(name: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.arg(name);
     command
@@ -100,7 +102,7 @@ fn cargo(name: &str) -> Command {
 
 /// Where plain Cargo would build. Takes `--target-dir` out of the arguments.
 fn directories(arguments: &mut Arguments) -> Result<Directories> {
-    let mut metadata = cargo("metadata");
+    let mut metadata = plain("metadata");
     metadata.args(["--format-version=1", "--no-deps", "--quiet"]);
     for option in ["--manifest-path", "--config"] {
         for value in arguments.values(option)? {

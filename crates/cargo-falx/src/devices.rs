@@ -1,10 +1,17 @@
 //! `cargo falx devices`: lists this machine's devices, and says why any are missing.
 
+use std::env;
 use std::io::{self, Write};
+use std::process::Command;
 
 use anyhow::{Result, bail};
 
 use crate::arguments::Arguments;
+use crate::images;
+
+const ADVICE: &str = "\
+A program built with `cargo falx` takes the best of these, and FALX_DEVICE=<name> picks another.
+One built with plain `cargo` has only cpu and sim.";
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     if let Some(extra) = arguments.as_slice().first() {
@@ -34,6 +41,13 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             "{:9} not available: {}",
             absence.backend, absence.reason
         )?;
+    }
+    writeln!(out, "\n{ADVICE}")?;
+    let rustc = Command::new(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
+    let toolchain =
+        images::sysroot(rustc).and_then(|sysroot| Ok(falx_compiler::open_toolchain(&sysroot)?));
+    if let Err(error) = toolchain {
+        eprintln!("warning: {error:#}");
     }
     Ok(())
 }

@@ -17,6 +17,7 @@ mod images;
 mod inspect;
 mod invocation;
 mod linker;
+mod new;
 mod rustdoc;
 mod session;
 mod store;
@@ -34,6 +35,7 @@ use anyhow::{Result, bail};
 use crate::arguments::Arguments;
 use crate::session::Role;
 
+const VERSION: &str = env!("CARGO_PKG_VERSION");
 const HELP: &str = include_str!("help.txt");
 
 fn main() -> ExitCode {
@@ -62,10 +64,14 @@ fn subcommand(args: impl Iterator<Item = OsString>) -> Result<ExitCode> {
     let arguments = Arguments::new(args);
     match &*name.to_string_lossy() {
         "help" | "--help" | "-h" => print!("{HELP}"),
-        "--version" | "-V" => println!("cargo-falx {}", env!("CARGO_PKG_VERSION")),
-        "devices" | "inspect" if arguments.asks_for_help() => print!("{HELP}"),
+        "--version" | "-V" => println!("cargo-falx {VERSION}"),
+        "devices" | "inspect" | "new" if arguments.asks_for_help() => print!("{HELP}"),
         "devices" => devices::run(&arguments)?,
         "inspect" => inspect::run(arguments)?,
+        "new" => new::run(arguments)?,
+        name @ ("check" | "clippy" | "doc" | "fmt") => {
+            bail!("`{name}` needs no device code, so run plain `cargo {name}`")
+        }
         name @ ("build" | "b" | "run" | "r" | "test" | "t" | "bench" | "rustc" | "clean") => {
             return cargo::run(name, arguments);
         }

@@ -14,13 +14,15 @@ use crate::invocation::Invocation;
 use crate::linker::{Job, Linked};
 use crate::session::{self, Session};
 use crate::store::{Entry, Record};
-use crate::{archive, cargo, temporaries};
+use crate::{VERSION, archive, cargo, temporaries};
 
 /// Identifies this executable and its targets. Crates that hold images depend on it, so a change to
 /// either relinks them.
 pub const TOOL_VARIABLE: &str = "FALX_TOOL";
 /// Holds [`FORMAT`](crate::store::FORMAT). Every crate with bitcode depends on it.
 pub const FORMAT_VARIABLE: &str = "FALX_BITCODE_FORMAT";
+/// Holds the tool's version. `falx` depends on it, so that each new tool checks the library's.
+pub const VERSION_VARIABLE: &str = "FALX_TOOL_VERSION";
 
 /// Leave bitcode behind, with symbols that spell out their generic arguments.
 pub const BITCODE_FLAGS: [&str; 2] = ["-Csave-temps", "-Csymbol-mangling-version=v0"];
@@ -92,6 +94,9 @@ impl Crate {
             return Ok(None);
         }
 
+        if name == "falx" {
+            check_library(&env::var("CARGO_PKG_VERSION")?)?;
+        }
         let dependencies = dependencies(session, invocation);
         let uses_falx = name == "falx" || any_uses_falx(&dependencies)?;
         if !(uses_falx || is("lib") || is("rlib")) {
@@ -153,6 +158,9 @@ impl Crate {
         entry.remove_temporaries()?;
 
         let mut variables = vec![FORMAT_VARIABLE];
+        if record.name == "falx" {
+            variables.push(VERSION_VARIABLE);
+        }
         if self.links || self.archives {
             variables.push(TOOL_VARIABLE);
             let report = if self.links {
@@ -198,6 +206,16 @@ impl Crate {
         }
         Ok(())
     }
+}
+
+/// The compiler knows the library's internals, so the two are released together.
+fn check_library(version: &str) -> Result<()> {
+    ensure!(
+        version == VERSION,
+        "this is cargo-falx {VERSION}, but the program uses falx {version}\n  \
+         = help: run `cargo install cargo-falx --version {version}`, or depend on falx ={VERSION}"
+    );
+    Ok(())
 }
 
 fn status(command: &mut Command) -> Result<ExitCode> {

@@ -108,9 +108,14 @@ impl From<llvm::Error> for Error {
     }
 }
 
+/// Loads the LLVM of the toolchain at `sysroot`, or says why it cannot compile kernels.
+pub fn open_toolchain(sysroot: &Path) -> Result<(), Error> {
+    llvm::load(sysroot).map_err(|error| Error::Toolchain(error.0))
+}
+
 /// Compiles the kernels of `program` for its targets.
 pub fn compile(program: &Program) -> Result<Output, Error> {
-    llvm::load(&program.sysroot).map_err(|error| Error::Toolchain(error.0))?;
+    open_toolchain(&program.sysroot)?;
     let sources = Arc::new(Sources::open(program)?);
     let cache = Cache::open(&program.cache, &sources)?;
 
@@ -138,7 +143,7 @@ pub fn compile(program: &Program) -> Result<Output, Error> {
 
 /// The LLVM IR of a kernel in the cache, after the passes that all targets share.
 pub fn ir(sysroot: &Path, cache: &Path, cache_key: &str) -> Result<String, Error> {
-    llvm::load(sysroot).map_err(|error| Error::Toolchain(error.0))?;
+    open_toolchain(sysroot)?;
     let path = cache::path(cache, cache_key, cache::IR);
     let bitcode = std::fs::read(&path).map_err(Error::file(&path))?;
     let context = llvm::Context::new();

@@ -6,5 +6,6 @@ mod commands;
 mod inspect;
 mod profiles;
 mod rebuilds;
+mod setup;
 mod targets;
 mod workspace;

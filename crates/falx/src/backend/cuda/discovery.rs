@@ -18,7 +18,11 @@ pub(crate) fn find() -> Result<Vec<Found>, String> {
     // SAFETY: this runs the library's initializers, as any use of it must. Every call below would
     // panic if the library were missing, or too old to have the function.
     if !unsafe { sys::is_culib_present() } {
-        return Err("no NVIDIA driver is installed (libcuda.so.1 could not be loaded)".into());
+        return Err(
+            "no NVIDIA driver is installed (libcuda.so.1 could not be loaded); install one \
+                    for CUDA 12 or later, or in a container, pass the GPU in"
+                .into(),
+        );
     }
     let broken = |error| format!("{error}; check the driver with `nvidia-smi`");
     // SAFETY: these take no pointer but the result's.
@@ -30,7 +34,7 @@ pub(crate) fn find() -> Result<Vec<Found>, String> {
     if version < OLDEST_DRIVER {
         let (major, minor) = (version / 1000, version % 1000 / 10);
         return Err(format!(
-            "the NVIDIA driver is for CUDA {major}.{minor}, and falx needs 12.0 or later"
+            "the NVIDIA driver is for CUDA {major}.{minor}, and falx needs 12.0 or later; update it"
         ));
     }
     let found: Result<Vec<_>> = (0..count)

@@ -1,0 +1,64 @@
+//! `cargo falx new`: a package with a kernel, and the `falx` that goes with this tool.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use fs_err as fs;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::arguments::Arguments;
+use crate::{VERSION, cargo};
+
+const PROGRAM: &str = include_str!("template.rs");
+
+pub fn run(mut arguments: Arguments) -> Result<()> {
+    ensure!(
+        !arguments.take_flag("--lib"),
+        "`cargo falx new` makes a program; for a library, run `cargo new --lib` and add `falx`"
+    );
+    let folder = match arguments.as_slice().first() {
+        Some(folder) if !folder.as_encoded_bytes().starts_with(b"-") => PathBuf::from(folder),
+        _ => bail!("`cargo falx new` needs a path first, and then any options of `cargo new`"),
+    };
+    cargo::output(cargo::plain("new").args(arguments.as_slice()))?;
+    fs::write(folder.join("src/main.rs"), PROGRAM)?;
+    let mut add = cargo::plain("add");
+    add.arg("--quiet").args(library()).current_dir(&folder);
+    cargo::output(&mut add)?;
+    eprintln!("Run it with `cargo falx run` in {}", folder.display());
+    Ok(())
+}
+
+/// The arguments of `cargo add` for the `falx` that comes from where this tool did.
+fn library() -> Vec<String> {
+    let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("falx");
+    if let Some((url, commit)) = installed_from_git() {
+        ["falx", "--git", &url, "--rev", &commit]
+            .map(Into::into)
+            .into()
+    } else if checkout.join("Cargo.toml").exists() {
+        vec!["--path".into(), checkout.display().to_string()]
+    } else {
+        vec![format!("falx@={VERSION}")]
+    }
+}
+
+/// What `cargo install` keeps beside its `bin` folder.
+#[derive(Deserialize)]
+struct Installed {
+    /// By package id, such as `cargo-falx 0.1.0 (git+URL?branch=main#COMMIT)`.
+    installs: BTreeMap<String, IgnoredAny>,
+}
+
+/// The repository and the commit.
+fn installed_from_git() -> Option<(String, String)> {
+    let list = (env::current_exe().ok()?.parent()?).with_file_name(".crates2.json");
+    let installed: Installed = serde_json::from_slice(&fs::read(list).ok()?).ok()?;
+    let start = format!("cargo-falx {VERSION} (git+");
+    let source = (installed.installs.keys()).find_map(|id| id.strip_prefix(&start))?;
+    let (url, commit) = source.strip_suffix(')')?.rsplit_once('#')?;
+    Some((url.split('?').next()?.into(), commit.into()))
+}
