@@ -45,7 +45,7 @@ pub enum ErrorKind {
     DataRace,
     /// On `sim`, a work-item read local memory that its group had not written.
     UnwrittenRead,
-    /// The device's driver reported an error.
+    /// The device's driver reported an error, or a CUDA task returned one.
     Driver,
 }
 

@@ -24,6 +24,7 @@ mod backend;
 mod device_copy;
 mod error;
 mod graph;
+mod interop;
 mod kernel;
 pub mod mappers;
 mod runtime;
@@ -32,6 +33,8 @@ pub use api::accessor::local::Local;
 pub use api::accessor::{self, Accessors};
 pub use api::buffer::Buffer;
 pub use api::bundle::{Kernel, KernelBundle};
+#[cfg(feature = "cudarc")]
+pub use api::cuda;
 pub use api::device::{Device, Simulator};
 pub use api::discovery::{Absence, Discovery, discover};
 pub use api::event::{Event, Timing};

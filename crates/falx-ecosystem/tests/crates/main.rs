@@ -2,6 +2,8 @@
 //! results with the host's. The crates have their default features, std among them.
 
 mod collections;
+mod cuda_tasks;
+mod features;
 mod geometry;
 mod hashing;
 mod numbers;

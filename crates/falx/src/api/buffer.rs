@@ -92,7 +92,12 @@ impl<T: DeviceCopy, const D: usize> Buffer<T, D> {
     /// # Errors
     /// If the vector does not have as many elements as the shape.
     pub fn from_shape_vec(shape: impl Shape<D>, elements: Vec<T>) -> Result<Self> {
-        let (shape, len) = (shape.axes(), elements.len());
+        Self::from_axes(shape.axes(), elements)
+    }
+
+    pub(crate) fn from_axes(shape: [usize; D], elements: Vec<T>) -> Result<Self> {
+        const { assert!(matches!(D, 1..=3), "a buffer has one to three dimensions") };
+        let len = elements.len();
         if volume(&shape) != Some(len) {
             return Err(error!(
                 InvalidRange,

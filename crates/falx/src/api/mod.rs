@@ -5,6 +5,8 @@ mod batch;
 pub(crate) mod buffer;
 pub(crate) mod bundle;
 pub(crate) mod bytes;
+#[cfg(feature = "cudarc")]
+pub mod cuda;
 pub(crate) mod device;
 pub(crate) mod discovery;
 pub(crate) mod event;

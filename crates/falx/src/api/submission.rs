@@ -82,8 +82,11 @@ impl<'q, C: Config> Submission<'q, C> {
         let mut raw = accessors
             .bind(&mut binder)
             .map_err(|error| refused(&label, error))?;
-        // SAFETY: the scheduler runs this once, while the command has the elements on the host.
-        let task = move || task(unsafe { A::view(&mut raw, &Position::ONLY) });
+        let task = move || {
+            // SAFETY: the scheduler runs this once, while the command has the elements on the host.
+            task(unsafe { A::view(&mut raw, &Position::ONLY) });
+            Ok(())
+        };
         self.draft
             .submit(label, Work::Task(Box::new(task)), Place::HOST, binder)
     }
@@ -134,7 +137,7 @@ pub(super) struct Draft<'q> {
     settings: Settings,
 }
 
-fn refused(label: &Label, error: crate::Error) -> crate::Error {
+pub(super) fn refused(label: &Label, error: crate::Error) -> crate::Error {
     error.reword(|reason| format!("the {label} was refused: {reason}"))
 }
 
@@ -179,7 +182,7 @@ impl Draft<'_> {
         self.submit(label, work, backend.place(), binder)
     }
 
-    fn submit(self, label: Label, work: Work, place: Place, binder: Binder) -> Result<Event> {
+    pub fn submit(self, label: Label, work: Work, place: Place, binder: Binder) -> Result<Event> {
         self.submit_command(Command {
             label,
             work,

@@ -48,8 +48,8 @@ pub(crate) enum Work {
     Hold {
         scoped: bool,
     },
-    /// A host task.
-    Task(Box<dyn FnOnce() + Send>),
+    /// A host task, or a CUDA task.
+    Task(Box<dyn FnOnce() -> Result<()> + Send>),
     Op(Arc<dyn Backend>, Op),
     /// A move to or from a buffer's host memory while that is not pinned. A thread has to see it
     /// through, and pins the memory first if that pays.
@@ -128,10 +128,7 @@ impl Work {
         panics::contain(label, || unsafe {
             match self {
                 Self::Nothing | Self::Hold { .. } => Ok(()),
-                Self::Task(body) => {
-                    body();
-                    Ok(())
-                }
+                Self::Task(body) => body(),
                 Self::Op(backend, op) => backend.run(&op),
                 Self::Pageable(backend, transfer, storage) => {
                     storage.pin_for(&*backend, transfer.to.bytes());
