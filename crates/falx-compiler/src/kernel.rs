@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use falx_image::catalog::{
-    Frame, Grouping, HostImage, Images, Lanes, Needs, ObstacleKind, Ptx, Requirement,
+    Frame, Grouping, HostImage, Images, Lanes, Needs, ObstacleKind, Ptx, Requirement, Spirv,
 };
 use falx_image::targets::Targets;
 use serde::{Deserialize, Serialize};
@@ -16,7 +16,7 @@ use crate::llvm::{self, Context, Module};
 use crate::sets::{self, Set};
 use crate::sources::Sources;
 use crate::symbols::Symbols;
-use crate::target::{host, ptx};
+use crate::target::{host, ptx, spirv};
 use crate::{Error, captures, passes, report};
 
 /// The ending of a [`Compiled`] in the cache. It is written last.
@@ -57,6 +57,7 @@ struct Compiled {
     /// An indirect call that it promised not to make.
     breach: Option<Frame>,
     ptx: Result<Ptx, String>,
+    spirv: Result<Spirv, String>,
     sim: Result<Needs, String>,
     cpu: Result<Needs, String>,
     grouping: Grouping,
@@ -191,6 +192,7 @@ impl Collected {
                 requirements,
                 invalid: self.invalid,
                 ptx: compiled.ptx,
+                spirv: compiled.spirv,
                 sim: compiled.sim,
                 cpu: compiled.cpu,
                 grouping: compiled.grouping,
@@ -216,6 +218,7 @@ impl Compiled {
             obstacles: Vec::new(),
             breach: None,
             ptx: Err(reason.clone()),
+            spirv: Err(reason.clone()),
             sim: Err(reason.clone()),
             cpu: Err(reason),
             grouping: Grouping::None,
@@ -274,6 +277,10 @@ impl Job<'_> {
                     self.targets.check("cuda")?;
                     in_module(&bitcode, move |module| ptx::compile(module, signature))
                 };
+                let spirv = || {
+                    self.targets.check("opencl")?;
+                    in_module(&bitcode, move |module| spirv::compile(module, signature))
+                };
                 let sim = || self.host(&bitcode, HostImage::Sim);
                 let mut remaining = obstacles.iter().map(|&it| &findings.obstacles[it]);
                 let host_only = remaining.find(|it| it.kind == ObstacleKind::HostOnly);
@@ -281,12 +288,14 @@ impl Job<'_> {
                     Some(first) => Ok((Err(format!("it reaches {}", first.what)), false)),
                     None => self.cpu(&bitcode),
                 };
-                let (ptx, (sim, cpu)) = rayon::join(ptx, || rayon::join(sim, cpu));
+                let ((ptx, spirv), (sim, cpu)) =
+                    rayon::join(|| rayon::join(ptx, spirv), || rayon::join(sim, cpu));
                 let (cpu, has_v4) = cpu?;
                 Compiled {
                     obstacles,
                     breach,
                     ptx,
+                    spirv,
                     sim: sim?.map(|object| object.needs),
                     grouping: (cpu.as_ref()).map_or(Grouping::None, |it| it.grouping.clone()),
                     lanes: (cpu.as_ref()).map_or(Lanes::None, |it| it.lanes.clone()),

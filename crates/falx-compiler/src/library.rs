@@ -30,7 +30,7 @@ pub const IMPLICIT: [&str; 3] = [
     "falx_device::intrinsics::frame",
 ];
 pub const ENTER_ITEM: &str = "falx_device::intrinsics::enter_item";
-const EXIT: &str = "falx_device::intrinsics::exit";
+pub const EXIT: &str = "falx_device::intrinsics::exit";
 const GRID_ID: &str = "falx_device::intrinsics::grid_id";
 pub const READ_ONLY: &str = "falx_device::memory::read_only";
 pub const EXCLUSIVE: &str = "falx_device::memory::exclusive";

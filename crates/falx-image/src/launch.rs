@@ -33,6 +33,18 @@ pub type Entry =
 /// A work-group is a block, and its local memory is the block's dynamic shared memory.
 pub const PTX_ENTRY: &str = "falx_kernel";
 
+/// The name of the kernel in a SPIR-V image. Its ids are as for [`PTX_ENTRY`], with OpenCL's
+/// dimensions 0, 1 and 2 for `x`, `y` and `z`.
+///
+/// It takes the addresses of the [`Launch`], the arguments, the image's constants and the stacks,
+/// then the size of one stack as a `u64`. An image that recurses needs a stack, aligned to 16 bytes,
+/// for each work-item of the grid. One with work-groups then takes their local memory, with
+/// [`SPIRV_LOCAL_EXTRA`] bytes more.
+pub const SPIRV_ENTRY: &str = "falx_kernel";
+
+/// The bytes of local memory that a SPIR-V image takes for barriers and alignment.
+pub const SPIRV_LOCAL_EXTRA: usize = 2 * crate::group::LOCAL_ALIGN;
+
 /// How many unfinished commands a kernel can check for itself.
 pub const GATES: usize = 4;
 

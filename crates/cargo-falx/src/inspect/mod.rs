@@ -21,6 +21,7 @@ enum View {
     Ir,
     Ptx,
     PtxFiles(PathBuf),
+    SpirvFiles(PathBuf),
 }
 
 pub fn run(mut arguments: Arguments) -> Result<()> {
@@ -56,9 +57,11 @@ fn view(arguments: &mut Arguments) -> Result<View> {
     views.extend(arguments.take_flag("--ptx").then_some(View::Ptx));
     let folder = arguments.take_value("--write-ptx")?;
     views.extend(folder.map(|folder| View::PtxFiles(folder.into())));
+    let folder = arguments.take_value("--write-spirv")?;
+    views.extend(folder.map(|folder| View::SpirvFiles(folder.into())));
     ensure!(
         views.len() < 2,
-        "give only one of `--ir`, `--ptx` and `--write-ptx`"
+        "give only one of `--ir`, `--ptx`, `--write-ptx` and `--write-spirv`"
     );
     Ok(views.pop().unwrap_or(View::Summary))
 }
@@ -98,11 +101,20 @@ fn show(program: &Program, view: &View, out: &mut impl Write) -> Result<()> {
             }
         }
         View::PtxFiles(folder) => {
-            fs::create_dir_all(folder)?;
             for (kernel, ptx) in with_ptx(kernels) {
-                let file = folder.join(file_name(kernel, ptx));
-                fs::write(&file, ptx)?;
-                writeln!(out, "{}", file.display())?;
+                write_file(folder, kernel, ptx.as_bytes(), "ptx", out)?;
+            }
+        }
+        View::SpirvFiles(folder) => {
+            for kernel in kernels {
+                match &kernel.spirv {
+                    Ok(spirv) => {
+                        for image in spirv.with_variants() {
+                            write_file(folder, kernel, &image.module, "spv", out)?;
+                        }
+                    }
+                    Err(reason) => eprintln!("warning: {} has no SPIR-V: {reason}", Title(kernel)),
+                }
             }
         }
     }
@@ -121,12 +133,21 @@ fn with_ptx(kernels: &[Images]) -> impl Iterator<Item = (&Images, &str)> {
 }
 
 /// One line of a generic function can be many kernels, so the name has a digest too.
-fn file_name(kernel: &Images, ptx: &str) -> String {
+fn write_file(
+    folder: &Path,
+    kernel: &Images,
+    code: &[u8],
+    ending: &str,
+    out: &mut impl Write,
+) -> Result<()> {
     let place = kernel.source.as_ref().map_or("kernel".into(), |source| {
         let file = Path::new(&source.file).file_stem().unwrap_or_default();
         format!("{}-{}", file.display(), source.line)
     });
-    format!("{place}-{}.ptx", session::digest(ptx))
+    let file = folder.join(format!("{place}-{}.{ending}", session::digest(code)));
+    fs::create_dir_all(folder)?;
+    fs::write(&file, code)?;
+    Ok(writeln!(out, "{}", file.display())?)
 }
 
 #[cfg(test)]

@@ -29,6 +29,15 @@ impl Display for Summary<'_> {
             ),
             Err(reason) => writeln!(f, "  cuda  no code: {reason}"),
         }?;
+        match &kernel.spirv {
+            Ok(spirv) => writeln!(
+                f,
+                "  opencl {} bytes of SPIR-V, {}",
+                spirv.module.len(),
+                list(spirv.needs)
+            ),
+            Err(reason) => writeln!(f, "  opencl no code: {reason}"),
+        }?;
         match &kernel.cpu {
             Ok(needs) => writeln!(f, "  cpu   compiled, {}", list(*needs)),
             Err(reason) => writeln!(f, "  cpu   runs as a closure: {reason}"),
@@ -142,6 +151,7 @@ pub mod tests {
                 text: "ret;".into(),
                 needs,
             }),
+            spirv: Err("a reason".into()),
             sim: Ok(needs),
             cpu: Err("it reaches the host".into()),
             grouping: Grouping::None,
@@ -154,6 +164,7 @@ pub mod tests {
         let expected = "\
 app::main::{closure#0} at src/main.rs:12
   cuda  4 bytes of PTX, 48 bytes of stack, allocates
+  opencl no code: a reason
   cpu   runs as a closure: it reaches the host
   sim   compiled, 48 bytes of stack, allocates
   needs fp64, for app::area

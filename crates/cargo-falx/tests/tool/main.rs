@@ -4,6 +4,7 @@
 
 mod commands;
 mod inspect;
+mod opencl;
 mod profiles;
 mod rebuilds;
 mod setup;

@@ -45,6 +45,7 @@ macro_rules! handle {
     };
 }
 
+mod anatomy;
 mod attribute;
 mod builder;
 mod constant;
@@ -61,6 +62,7 @@ mod vector;
 
 use std::ffi::{CStr, CString, c_char};
 
+pub use anatomy::Form;
 pub use attribute::Place;
 pub use builder::Builder;
 pub use context::Context;

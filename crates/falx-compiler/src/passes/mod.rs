@@ -113,6 +113,8 @@ pub fn lower<'c>(
     let obstacles = obstacles::define(module);
     stack::guard_recursion(module);
     link(symbols, module, &|_| true)?;
+    // A target may have another stack for it to measure.
+    expose(module, library::CHECK_STACK, Exposure::Opaque);
     module.run(
         "cgscc(inline),function(sroa,early-cse,simplifycfg),globaldce",
         None,

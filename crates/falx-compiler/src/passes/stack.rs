@@ -22,14 +22,15 @@ fn call_graph<'c>(module: &Module<'c>) -> DiGraphMap<Value<'c>, ()> {
 
 /// The functions that can call themselves.
 pub fn recursive<'c>(module: &Module<'c>) -> Vec<Value<'c>> {
+    cycles(module).concat()
+}
+
+/// The groups of functions in which each can call all.
+pub fn cycles<'c>(module: &Module<'c>) -> Vec<Vec<Value<'c>>> {
     let graph = call_graph(module);
     let is_cycle =
         |group: &Vec<Value<'c>>| group.len() > 1 || graph.contains_edge(group[0], group[0]);
-    kosaraju_scc(&graph)
-        .into_iter()
-        .filter(is_cycle)
-        .flatten()
-        .collect()
+    kosaraju_scc(&graph).into_iter().filter(is_cycle).collect()
 }
 
 /// Makes each recursive function check the stack first. On a GPU, overflow would lose the context.

@@ -2,6 +2,7 @@
 
 pub mod host;
 pub mod ptx;
+pub mod spirv;
 
 use falx_image::catalog::Needs;
 

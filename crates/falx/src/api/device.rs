@@ -136,7 +136,10 @@ impl Device {
         }
         self.check_usable()?;
         let backend = (self.0.found.open)()?;
-        runtime::finish_at_exit(backend.streams().is_some());
+        runtime::finish_at_exit(matches!(
+            self.kind(),
+            DeviceKind::Gpu | DeviceKind::Accelerator
+        ));
         Ok(self.0.backend.get_or_init(|| backend))
     }
 }

@@ -3,7 +3,7 @@
 use std::env;
 use std::sync::LazyLock;
 
-use crate::backend::{Found, Kernel, cpu, cuda};
+use crate::backend::{Found, Kernel, cpu, cuda, opencl};
 use crate::error::error;
 use crate::{Device, DeviceKind, Result, Simulator};
 
@@ -15,11 +15,20 @@ static BACKENDS: [(&str, Devices); 4] = [
     ("cuda", LazyLock::new(|| cuda::find().map(devices))),
     (
         "opencl",
-        LazyLock::new(|| Err("this release of falx has no OpenCL back end".into())),
+        LazyLock::new(|| match &*OPENCL {
+            (found, reasons) if found.is_empty() => Err(reasons.join("; ")),
+            (found, _) => Ok(found.clone()),
+        }),
     ),
     ("cpu", LazyLock::new(|| Ok(devices(vec![cpu::find()])))),
     ("sim", LazyLock::new(|| Ok(vec![Simulator::new().build()]))),
 ];
+
+/// OpenCL's usable devices, and why each other one is not.
+static OPENCL: LazyLock<(Vec<Device>, Vec<String>)> = LazyLock::new(|| {
+    let (found, reasons) = opencl::find();
+    (devices(found), reasons)
+});
 
 fn devices(found: Vec<Found>) -> Vec<Device> {
     found.into_iter().map(Device::new).collect()
@@ -31,11 +40,11 @@ fn devices(found: Vec<Found>) -> Vec<Device> {
 pub struct Discovery {
     /// The devices that are present, best first, whether or not this program has code for them.
     pub devices: Vec<Device>,
-    /// The back ends that have no device.
+    /// The back ends that have no device, and the devices that falx cannot use.
     pub absent: Vec<Absence>,
 }
 
-/// A back end that has no device on this machine.
+/// A back end that has no device on this machine, or a device of its that falx cannot use.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Absence {
@@ -56,6 +65,13 @@ pub fn discover() -> Discovery {
                 reason: reason.clone(),
             }),
         }
+    }
+    let (usable, reasons) = &*OPENCL;
+    if !usable.is_empty() {
+        absent.extend(reasons.iter().cloned().map(|reason| Absence {
+            backend: "opencl",
+            reason,
+        }));
     }
     Discovery { devices, absent }
 }
@@ -79,7 +95,7 @@ pub(super) fn named(id: &str) -> Result<Device> {
         .find(|(backend, _)| *backend == name)
         .ok_or_else(unknown)?;
     let found = found.as_ref().map_err(|reason| {
-        let also = if name == "cuda" && !Kernel::any_compiled() {
+        let also = if !Kernel::any_compiled() {
             ". This program also has no code for it: it was built with plain `cargo`, not `cargo falx`"
         } else {
             ""
@@ -107,9 +123,13 @@ pub(super) fn default_device() -> Result<Device> {
         Some(id) => named(&id.to_string_lossy())
             .map_err(|error| error.reword(|m| format!("FALX_DEVICE: {m}"))),
         None if Kernel::any_compiled() => Device::select(|device| match device.kind() {
-            DeviceKind::Gpu => Some((1, device.limits().compute_units)),
+            // Makers count their units differently, and an OpenCL GPU is often an integrated one.
+            DeviceKind::Gpu => Some((
+                1 + u8::from(device.id().starts_with("cuda")),
+                device.limits().compute_units,
+            )),
             DeviceKind::Cpu => Some((0, 0)),
-            DeviceKind::Simulator => None,
+            DeviceKind::Accelerator | DeviceKind::Simulator => None,
         }),
         None => named("cpu"),
     }

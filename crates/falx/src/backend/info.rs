@@ -16,6 +16,8 @@ pub enum DeviceKind {
     Cpu,
     /// A graphics processor.
     Gpu,
+    /// Any other device with a driver, such as the host's processor through OpenCL.
+    Accelerator,
     /// The checking device, `sim`.
     Simulator,
 }

@@ -196,6 +196,11 @@ impl Arguments {
         Self { start, layout }
     }
 
+    /// It has at least one byte.
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
     pub fn as_ptr(&self) -> *const u8 {
         self.start.as_ptr()
     }

@@ -9,6 +9,7 @@ mod info;
 mod kernel;
 mod memory;
 mod op;
+pub(crate) mod opencl;
 mod report;
 pub(crate) mod sim;
 mod streams;

@@ -50,6 +50,12 @@ pub(crate) trait Streams: Sync {
     /// Adds the nodes that have finished since the last call.
     fn poll(&self, finished: &mut Vec<NodeId>);
 
+    /// What a waiting thread should do until it polls again, once it has given up the scheduler's
+    /// lock. It may wait for any operation that `is_needed`. `None` is to poll at once.
+    fn pause(&self, _is_needed: &dyn Fn(NodeId) -> bool) -> Option<Box<dyn FnOnce()>> {
+        None
+    }
+
     /// What became of a finished operation. One that a gate stopped has not failed by itself.
     fn result(&self, ticket: Ticket, op: &Op) -> Result<Option<Span>>;
 

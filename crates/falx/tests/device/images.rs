@@ -27,6 +27,7 @@ fn the_suites_kernels_have_images_for_every_device() {
             let reasons = [
                 ("cpu", kernel.cpu.err()),
                 ("cuda", kernel.ptx.err()),
+                ("opencl", kernel.spirv.err()),
                 ("sim", kernel.sim.err()),
             ];
             missing.extend(

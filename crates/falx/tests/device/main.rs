@@ -1,6 +1,7 @@
 //! Tests that run on whichever device `FALX_DEVICE` names. They are one binary, built once and run
 //! again for each device.
 
+mod opencl;
 mod oracle;
 mod support;
 

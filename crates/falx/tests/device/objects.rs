@@ -99,7 +99,11 @@ fn an_objects_size_is_its_room_and_an_id() {
 #[test]
 fn objects_built_anywhere_are_called_anywhere() {
     let wanted: Vec<f32> = (0..300).map(|i| shape(i).area()).collect();
-    let queues = [queue(), Queue::on(&Device::named("cpu").unwrap()).unwrap()];
+    let queues = Vec::from_iter(
+        Device::all()
+            .iter()
+            .map(|device| Queue::on(device).unwrap()),
+    );
     for builder in &queues {
         // The host builds the even ones.
         let shapes = Buffer::from_vec((0..300).map(|i| shape(i & !1)).collect());

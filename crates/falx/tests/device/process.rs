@@ -23,7 +23,7 @@ fn command(test: &str) -> Command {
 }
 
 /// Whether the child passed, and what it wrote on standard error.
-fn child(test: &str, variables: &[(&str, &str)]) -> (bool, String) {
+pub fn child(test: &str, variables: &[(&str, &str)]) -> (bool, String) {
     let output = command(test)
         .envs(variables.iter().copied())
         .output()

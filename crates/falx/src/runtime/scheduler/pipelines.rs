@@ -94,6 +94,12 @@ impl State {
         self.pipelines.iter().any(|pipeline| pipeline.in_flight > 0)
     }
 
+    /// What the first busy device would have a waiting thread do between polls.
+    pub(super) fn pause(&self, is_needed: &dyn Fn(NodeId) -> bool) -> Option<Box<dyn FnOnce()>> {
+        let busy = self.pipelines.iter().find(|it| it.in_flight > 0)?;
+        busy.streams.pause(is_needed)
+    }
+
     /// Retires what the devices have finished, and says whether there was any.
     fn poll_devices(&mut self) -> bool {
         let mut finished = mem::take(&mut self.agenda);

@@ -176,6 +176,8 @@ impl Locked {
             {
                 if self.poll_in_passing() {
                     polling_since = None;
+                } else if let Some(pause) = self.pause(&|id| self.plainly_needs(goal, id)) {
+                    self = self.unlocked(pause).0;
                 } else {
                     self = self.unlocked(|| (0..8).for_each(|_| spin_loop())).0;
                 }
@@ -199,13 +201,15 @@ impl State {
         (self.nodes.iter()).any(|(_, node)| matches!(node.stage, Stage::Started | Stage::Issued(_)))
     }
 
+    fn plainly_needs(&self, goal: Goal, id: NodeId) -> bool {
+        let node = &self.nodes[id.0];
+        let next = node.successors.last().map(|link| &self.nodes[link.to.0]);
+        goal.includes(node) || next.is_some_and(|next| goal.includes(next))
+    }
+
     /// A ready command that the goal plainly needs. Any other could make the wait longer.
     fn take_for(&mut self, goal: Goal) -> Option<NodeId> {
-        let needed = |id: &NodeId| {
-            let node = &self.nodes[id.0];
-            let next = node.successors.last().map(|link| &self.nodes[link.to.0]);
-            goal.includes(node) || next.is_some_and(|next| goal.includes(next))
-        };
+        let needed = |&id: &NodeId| self.plainly_needs(goal, id);
         let position = self.lanes[COMPUTE].ready.iter().take(4).position(needed)?;
         self.lanes[COMPUTE].ready.remove(position)
     }

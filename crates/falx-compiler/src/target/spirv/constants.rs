@@ -1,0 +1,86 @@
+//! Constant data, as one block that the host relocates and passes to the kernel.
+//!
+//! A generic pointer cannot point at OpenCL's constant memory, and global variables are optional.
+
+use falx_image::catalog::Constants;
+use rustc_hash::FxHashMap;
+
+use crate::llvm::{Error, Module, Opcode, Result, Value};
+
+#[derive(Default)]
+pub struct Pool<'c> {
+    pub constants: Constants,
+    offsets: FxHashMap<Value<'c>, u64>,
+}
+
+impl<'c> Pool<'c> {
+    /// Where a variable is in the block. The first call adds it, and all that it points at.
+    pub fn offset_of(&mut self, module: &Module<'c>, variable: Value<'c>) -> Result<u64> {
+        if let Some(&offset) = self.offsets.get(&variable) {
+            return Ok(offset);
+        }
+        let contents = (variable.initializer())
+            .ok_or_else(|| Error(format!("`{}` has no contents", variable.name())))?;
+        let Constants {
+            bytes, alignment, ..
+        } = &mut self.constants;
+        // Without a stated alignment, a variable has that of its type.
+        let wanted = Some(variable.alignment() as usize)
+            .filter(|&it| it > 0)
+            .unwrap_or(16);
+        *alignment = wanted.max(*alignment);
+        let offset = bytes.len().next_multiple_of(wanted);
+        bytes.resize(offset + module.size_of(contents.ty()).max(1) as usize, 0);
+        self.offsets.insert(variable, offset as u64);
+        self.write(module, contents, offset)?;
+        Ok(offset as u64)
+    }
+
+    fn write(&mut self, module: &Module<'c>, constant: Value<'c>, at: usize) -> Result<()> {
+        let ty = constant.ty();
+        if constant.is_blank() {
+            return Ok(());
+        }
+        let bytes = if let Some(bytes) = constant.as_bytes() {
+            bytes.to_vec()
+        } else if module.member(ty, 0).is_some() {
+            let members = (0..)
+                .map_while(|index| Some((constant.member(index)?, module.member(ty, index)?.1)));
+            for (member, offset) in members {
+                self.write(module, member, at + offset as usize)?;
+            }
+            return Ok(());
+        } else {
+            let words = match module.words_of(constant) {
+                Some(words) => words,
+                None => vec![self.address(module, constant, at)?],
+            };
+            words
+                .into_iter()
+                .flat_map(u64::to_le_bytes)
+                .take(module.size_of(ty) as usize)
+                .collect()
+        };
+        self.constants.bytes[at..][..bytes.len()].copy_from_slice(&bytes);
+        Ok(())
+    }
+
+    /// What to store for an address that is kept `at` this offset.
+    fn address(&mut self, module: &Module<'c>, constant: Value<'c>, at: usize) -> Result<u64> {
+        let (base, offset) = constant.base_and_offset();
+        let base = match base.opcode() {
+            Some(Opcode::LLVMIntToPtr | Opcode::LLVMPtrToInt) => {
+                self.address(module, base.operand(0), at)?
+            }
+            _ if base.is_variable() => {
+                self.constants.addresses.push(at);
+                self.offset_of(module, base)?
+            }
+            _ if base.is_blank() => 0,
+            _ => base
+                .as_int()
+                .ok_or_else(|| super::unsupported("this kind of constant"))?,
+        };
+        Ok(base.wrapping_add(offset))
+    }
+}

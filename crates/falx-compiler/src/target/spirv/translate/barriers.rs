@@ -1,0 +1,299 @@
+//! Barriers by count, from OpenCL's, which every work-item of a group must reach at the same place.
+//!
+//! A work-item that has ended goes on meeting barriers, and does nothing else. Where [`Lockstep`]
+//! allows, the barriers stay where they are, and it follows the branches that the group shares.
+//! Otherwise the kernel becomes a loop around one barrier and a switch to where each left off.
+
+use std::cell::RefCell;
+
+use indexmap::IndexMap;
+use rustc_hash::FxHashSet;
+
+use super::body::in_order;
+use super::lockstep::Lockstep;
+use super::{Body, liveness};
+use crate::library::BARRIER;
+use crate::llvm::{Block, Opcode, Result, Value};
+use crate::target::spirv::writer::{Access, BOOL, INT, Label, Scalar, Slot, Writer};
+
+/// Which form to give a kernel.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Barriers {
+    /// If it can have that one.
+    InPlace,
+    One,
+}
+
+/// Writes the body of a kernel that has barriers. `pulse` is two words of local memory.
+pub fn translate<'c>(
+    body: &mut Body<'_, 'c>,
+    kernel: Value<'c>,
+    pulse: Scalar,
+    form: Barriers,
+) -> Result<()> {
+    let w = body.w;
+    let group = Group {
+        is_running: w.slot(&[BOOL]),
+        round: w.slot(&[INT]),
+        pulse,
+    };
+    w.set(&group.is_running, &[w.constant(BOOL, 1)]);
+    w.set(&group.round, &[w.constant(INT, 0)]);
+    let Some(plan) = (form == Barriers::InPlace)
+        .then(|| Lockstep::find(kernel))
+        .flatten()
+    else {
+        return through_one_barrier(body, kernel, &group);
+    };
+    for value in kernel.instructions() {
+        if plan.varies(value) && !value.is(Opcode::LLVMAlloca) {
+            body.house(value)?;
+        }
+    }
+    InPlace {
+        body,
+        w,
+        plan,
+        group,
+        tails: RefCell::default(),
+    }
+    .translate(kernel)
+}
+
+struct Group {
+    /// Whether this work-item has not ended.
+    is_running: Slot,
+    /// How many times the pulse has been taken.
+    round: Slot,
+    pulse: Scalar,
+}
+
+impl Group {
+    /// Goes to `then` if the work-item has not ended.
+    fn if_running(&self, w: &Writer, then: Label, otherwise: Label) {
+        w.branch(w.get(&self.is_running)[0], then, otherwise);
+    }
+
+    /// Writes the block `ending`, which ends the work-item and goes on to `next`.
+    fn end_at(&self, w: &Writer, ending: Label, next: Label) {
+        w.begin(ending);
+        w.set(&self.is_running, &[w.constant(BOOL, 0)]);
+        w.jump(next);
+    }
+
+    /// A barrier after which the whole group returns if none of it is running. Rounds take turns
+    /// with the two words, so no one writes a word before everyone has read it.
+    fn meet_or_return(&self, body: &Body<'_, '_>) {
+        let (w, [beat, meet]) = (body.w, [body.w.label(), body.w.label()]);
+        let round = w.add(w.get(&self.round)[0], w.constant(INT, 1));
+        w.set(&self.round, &[round]);
+        let turn = w.resize(w.and(round, w.constant(INT, 1)), 64, false);
+        let word = Access::new(w.element(self.pulse, turn, 4), 4);
+        self.if_running(w, beat, meet);
+        w.begin(beat);
+        w.store(round, word);
+        w.jump(meet);
+        w.begin(meet);
+        w.barrier();
+        w.leave_if(w.not(w.equal(w.load(INT, word), round)), || {
+            body.return_now()
+        });
+    }
+}
+
+fn through_one_barrier<'c>(
+    body: &mut Body<'_, 'c>,
+    kernel: Value<'c>,
+    group: &Group,
+) -> Result<()> {
+    let (w, barriers) = (
+        body.w,
+        liveness::across(kernel, |call| call.is_call_to(BARRIER)),
+    );
+    for &value in barriers
+        .values()
+        .flatten()
+        .filter(|it| it.opcode().is_some())
+    {
+        body.house(value)?;
+    }
+    let (next, [again, switch, start, ending, meet]) =
+        (w.slot(&[INT]), [(); 5].map(|()| w.label()));
+    let places = Vec::from_iter(
+        (1..)
+            .take(barriers.len())
+            .map(|place| (w.constant(INT, place), w.label())),
+    );
+    w.set(&next, &[w.constant(INT, 0)]);
+    w.jump(again);
+    w.begin(again);
+    group.if_running(w, switch, meet);
+    w.begin(switch);
+    w.switch(w.get(&next)[0], &places, start);
+    w.begin(start);
+    w.jump(body.label(kernel.blocks()[0]));
+    body.ending.set(Some(ending));
+    for block in in_order(kernel) {
+        w.begin(body.label(block));
+        for instruction in block.instructions() {
+            let Some(index) = barriers.get_index_of(&instruction) else {
+                body.step(instruction, &|block| body.label(block))?;
+                continue;
+            };
+            w.set(&next, &[places[index].0]);
+            w.jump(meet);
+            w.begin(places[index].1);
+        }
+    }
+    group.end_at(w, ending, meet);
+    w.begin(meet);
+    group.meet_or_return(body);
+    w.jump(again);
+    Ok(())
+}
+
+/// A kernel whose barriers stay where they are.
+struct InPlace<'a, 'p, 'c> {
+    body: &'a Body<'p, 'c>,
+    w: &'p Writer,
+    plan: Lockstep<'c>,
+    group: Group,
+    /// The tails are copied for each place where a work-item goes on after it has ended there.
+    tails: RefCell<IndexMap<Option<Label>, Tails<'c>>>,
+}
+
+struct Tails<'c> {
+    ending: Option<Label>,
+    labels: IndexMap<Block<'c>, Label>,
+}
+
+impl<'c> InPlace<'_, '_, 'c> {
+    fn translate(&self, kernel: Value<'c>) -> Result<()> {
+        let (w, body, blocks) = (self.w, self.body, in_order(kernel));
+        w.jump(self.label(blocks[0], None));
+        for &block in blocks.iter().filter(|&&it| !self.plan.is_tail(it)) {
+            w.begin(body.label(block));
+            match self.plan.join(block) {
+                join if join == block => self.common(block)?,
+                join => self.run(block.instructions(), Some(body.label(join)))?,
+            }
+        }
+        let afters = Vec::from_iter(self.tails.borrow().keys().copied());
+        afters
+            .into_iter()
+            .try_for_each(|after| self.write_tails(&blocks, after))
+    }
+
+    /// Writes those of `blocks` that are tails on the way to `after`.
+    fn write_tails(&self, blocks: &[Block<'c>], after: Option<Label>) -> Result<()> {
+        let mut written = FxHashSet::default();
+        // A loop may be entered in its middle, and so lead to a block that was passed over.
+        while written.len() < self.with_tails(after, |tails| tails.labels.len()) {
+            for &block in blocks {
+                let label = self.with_tails(after, |tails| tails.labels.get(&block).copied());
+                if let Some(label) = label.filter(|_| written.insert(block)) {
+                    self.w.begin(label);
+                    self.run(block.instructions(), after)?;
+                }
+            }
+        }
+        if let (Some(ending), Some(after)) = (self.with_tails(after, |tails| tails.ending), after) {
+            self.group.end_at(self.w, ending, after);
+        }
+        Ok(())
+    }
+
+    fn with_tails<T>(&self, after: Option<Label>, read: impl FnOnce(&mut Tails<'c>) -> T) -> T {
+        let new = || Tails {
+            ending: after.map(|_| self.w.label()),
+            labels: IndexMap::new(),
+        };
+        read(self.tails.borrow_mut().entry(after).or_insert_with(new))
+    }
+
+    fn label(&self, block: Block<'c>, after: Option<Label>) -> Label {
+        match self.plan.is_tail(block) {
+            true => self.with_tails(after, |tails| {
+                *tails.labels.entry(block).or_insert_with(|| self.w.label())
+            }),
+            false => self.body.label(block),
+        }
+    }
+
+    /// Writes code for a running work-item. If it ends there, it goes on `after`, or else returns.
+    fn run(&self, code: impl IntoIterator<Item = Value<'c>>, after: Option<Label>) -> Result<()> {
+        self.body
+            .ending
+            .set(self.with_tails(after, |tails| tails.ending));
+        code.into_iter()
+            .try_for_each(|it| self.body.step(it, &|block| self.label(block, after)))
+    }
+
+    /// Writes a block that every work-item goes through.
+    fn common(&self, block: Block<'c>) -> Result<()> {
+        let (w, mut own) = (self.w, Vec::new());
+        for it in block.instructions().filter(|it| it.next().is_some()) {
+            if it.is_call_to(BARRIER) {
+                self.guard(own.drain(..))?;
+                match self.plan.is_repeated(block) {
+                    true => self.group.meet_or_return(self.body),
+                    false => w.barrier(),
+                }
+            } else if self.plan.varies(it) && !it.is(Opcode::LLVMPHI) {
+                own.push(it);
+            } else {
+                self.run([it], None)?;
+            }
+        }
+        self.guard(own.into_iter())?;
+        self.leave(block)
+    }
+
+    /// Writes code that a work-item skips once it has ended.
+    fn guard(&self, code: impl ExactSizeIterator<Item = Value<'c>>) -> Result<()> {
+        if code.len() > 0 {
+            let (w, [inside, after]) = (self.w, [self.w.label(), self.w.label()]);
+            self.group.if_running(w, inside, after);
+            w.begin(inside);
+            self.run(code, Some(after))?;
+            w.jump(after);
+            w.begin(after);
+        }
+        Ok(())
+    }
+
+    /// Writes the end of a common block.
+    fn leave(&self, block: Block<'c>) -> Result<()> {
+        let (w, body, successors) = (self.w, self.body, block.successors());
+        // Where a work-item that has ended goes in place of `next`, if it need go anywhere.
+        let skipping = |next| (!self.plan.is_tail(next)).then(|| body.label(self.plan.join(next)));
+        let unless_ended = |running: Label, ended: Option<Label>| {
+            let otherwise = ended.unwrap_or_else(|| w.label());
+            self.group.if_running(w, running, otherwise);
+            if ended.is_none() {
+                w.begin(otherwise);
+                body.return_now();
+            }
+        };
+        body.hand_over(block)?;
+        if self.plan.varies(block.terminator()) || successors.is_empty() {
+            let (running, after) = (w.label(), successors.into_iter().find_map(skipping));
+            unless_ended(running, after);
+            w.begin(running);
+            return self.run([block.terminator()], after);
+        }
+        let gates: IndexMap<_, _> = successors
+            .into_iter()
+            .map(|next| (next, w.label()))
+            .collect();
+        body.step(block.terminator(), &|next| gates[&next])?;
+        for (next, gate) in gates {
+            w.begin(gate);
+            match (self.label(next, skipping(next)), skipping(next)) {
+                (running, Some(ended)) if running == ended => w.jump(running),
+                (running, ended) => unless_ended(running, ended),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,313 @@
+//! One function's blocks, and where its values are kept.
+
+use std::cell::{Cell, RefCell};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::recursion::Recursion;
+use super::{Program, unsupported};
+use crate::llvm::{Block, Opcode, Result, Value};
+use crate::target::spirv::writer::{BOOL, Function, Label, Scalar, Slot, Writer};
+
+pub struct Body<'p, 'c> {
+    pub program: &'p Program<'p, 'c>,
+    pub w: &'p Writer,
+    function: Function,
+    may_exit: bool,
+    pub constants: Scalar,
+    /// The top of the explicit stack when the function was called.
+    pub base: Scalar,
+    values: RefCell<FxHashMap<Value<'c>, Vec<Scalar>>>,
+    /// The values that outlive a jump to somewhere that their definition does not dominate.
+    homes: FxHashMap<Value<'c>, Slot>,
+    /// What each phi is about to be. A variable is simpler than `OpPhi` where blocks are split.
+    phis: RefCell<FxHashMap<Value<'c>, Slot>>,
+    labels: RefCell<FxHashMap<Block<'c>, Label>>,
+    pub recursion: Option<Recursion<'c>>,
+    /// Where a work-item goes when it ends, if it cannot simply return.
+    pub ending: Cell<Option<Label>>,
+    /// The group's local memory, in a kernel that has some.
+    pub local: Option<Scalar>,
+}
+
+impl<'p, 'c> Body<'p, 'c> {
+    pub fn new(
+        program: &'p Program<'p, 'c>,
+        function: Function,
+        constants: Scalar,
+        base: Scalar,
+    ) -> Self {
+        Self {
+            program,
+            w: &program.writer,
+            function,
+            may_exit: false,
+            constants,
+            base,
+            values: RefCell::default(),
+            homes: FxHashMap::default(),
+            phis: RefCell::default(),
+            labels: RefCell::default(),
+            recursion: None,
+            ending: Cell::new(None),
+            local: None,
+        }
+    }
+
+    /// Makes the function return whether the work-item has ended, if `source` can end it.
+    pub fn exit_like(&mut self, source: Value<'c>) {
+        self.may_exit = self.program.may_exit.contains(&source);
+    }
+
+    /// Sets the parameters of a function that is not in a cycle, and makes its variables.
+    pub fn start(&self, source: Value<'c>, arguments: &[Scalar]) -> Result<()> {
+        for variable in variables(source) {
+            let (size, alignment) = self.extent(variable)?;
+            self.define(variable, vec![self.w.reserve(size, alignment)]);
+        }
+        self.pass(&[source], arguments)
+    }
+
+    /// Sets the parameters of each of `functions`.
+    pub fn pass(&self, functions: &[Value<'c>], mut arguments: &[Scalar]) -> Result<()> {
+        for parameter in functions.iter().flat_map(|it| it.parameters()) {
+            let (own, rest) = arguments.split_at(self.program.layout(parameter.ty())?.len());
+            self.define(parameter, own.to_vec());
+            arguments = rest;
+        }
+        Ok(())
+    }
+
+    /// The size and the alignment of an `alloca`.
+    pub fn extent(&self, variable: Value<'c>) -> Result<(u64, u64)> {
+        let count = (variable.operand(0).as_int())
+            .ok_or_else(|| unsupported("a variable of unknown size"))?;
+        Ok((
+            count * self.program.module.size_of(variable.allocated_type()),
+            variable.alignment().into(),
+        ))
+    }
+
+    /// Keeps a value in a variable from now on.
+    pub fn house(&mut self, value: Value<'c>) -> Result<()> {
+        if !self.homes.contains_key(&value) {
+            self.homes
+                .insert(value, self.w.slot(&self.program.kinds(value.ty())?));
+        }
+        Ok(())
+    }
+
+    pub fn define(&self, value: Value<'c>, scalars: Vec<Scalar>) {
+        match self.homes.get(&value) {
+            Some(home) => self.w.set(home, &scalars),
+            None => _ = self.values.borrow_mut().insert(value, scalars),
+        }
+    }
+
+    pub fn value(&self, value: Value<'c>) -> Result<Vec<Scalar>> {
+        if value.is_constant() {
+            return self.constant(value);
+        }
+        Ok(match (&self.recursion, self.homes.get(&value)) {
+            (Some(recursion), _) if value.is(Opcode::LLVMAlloca) => {
+                vec![recursion.address_of(self.w, value)]
+            }
+            (_, Some(home)) => self.w.get(home),
+            _ => self.values.borrow()[&value].clone(),
+        })
+    }
+
+    pub fn scalar(&self, value: Value<'c>) -> Result<Scalar> {
+        Ok(self.value(value)?[0])
+    }
+
+    /// The scalars of several values, in one list.
+    pub fn all(&self, values: impl IntoIterator<Item = Value<'c>>) -> Result<Vec<Scalar>> {
+        let lists: Result<Vec<_>> = values.into_iter().map(|value| self.value(value)).collect();
+        Ok(lists?.concat())
+    }
+
+    /// Whether `value` comes shortly before `user`, so that its operands are still at hand.
+    pub fn is_just_computed(&self, value: Value<'c>, user: Value<'c>) -> bool {
+        let between =
+            std::iter::successors(value.next(), |it| it.next()).take_while(|&it| it != user);
+        let may_suspend =
+            |it: Value<'c>| it.is(Opcode::LLVMCall) && !it.callee().is_llvm_intrinsic();
+        value.block() == user.block()
+            && (self.homes.is_empty() || !between.into_iter().any(may_suspend))
+    }
+
+    /// The top of the explicit stack.
+    pub fn stack(&self) -> Scalar {
+        self.recursion
+            .as_ref()
+            .map_or(self.base, |it| it.top(self.w))
+    }
+
+    /// Returns from the SPIR-V function.
+    pub fn finish(&self, mut results: Vec<Scalar>) {
+        results.extend(self.may_exit.then(|| self.w.constant(BOOL, 0)));
+        self.w.return_with(&results);
+    }
+
+    /// Ends the work-item.
+    pub fn exit(&self) {
+        match self.ending.get() {
+            Some(ending) => self.w.jump(ending),
+            None => self.return_now(),
+        }
+    }
+
+    /// Returns from the SPIR-V function, with no results and no more for the work-item to do.
+    pub fn return_now(&self) {
+        let mut results = Vec::from_iter(
+            self.function
+                .results
+                .iter()
+                .map(|&kind| self.w.constant(kind, 0)),
+        );
+        if let Some(exited) = results.last_mut().filter(|_| self.may_exit) {
+            *exited = self.w.constant(BOOL, 1);
+        }
+        self.w.return_with(&results);
+    }
+
+    pub fn label(&self, block: Block<'c>) -> Label {
+        *self
+            .labels
+            .borrow_mut()
+            .entry(block)
+            .or_insert_with(|| self.w.label())
+    }
+
+    fn phi(&self, phi: Value<'c>) -> Result<Slot> {
+        let kinds = self.program.kinds(phi.ty())?;
+        Ok(self
+            .phis
+            .borrow_mut()
+            .entry(phi)
+            .or_insert_with(|| self.w.slot(&kinds))
+            .clone())
+    }
+
+    /// Goes on from the open block into the body of `function`.
+    pub fn blocks(&self, function: Value<'c>) -> Result<()> {
+        let blocks = in_order(function);
+        self.w.jump(self.label(blocks[0]));
+        for block in blocks {
+            self.w.begin(self.label(block));
+            for instruction in block.instructions() {
+                self.step(instruction, &|block| self.label(block))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes one instruction. `label` says where a branch to a block goes.
+    pub fn step(&self, it: Value<'c>, label: &dyn Fn(Block<'c>) -> Label) -> Result<()> {
+        match it.next() {
+            Some(_) => self.instruction(it),
+            None => self.terminator(it, label),
+        }
+    }
+
+    /// Sets the phis that follow `block`.
+    pub fn hand_over(&self, block: Block<'c>) -> Result<()> {
+        for (value, phi) in handed_over(block) {
+            self.w.set(&self.phi(phi)?, &self.value(value)?);
+        }
+        Ok(())
+    }
+
+    fn instruction(&self, it: Value<'c>) -> Result<()> {
+        let result = match it.opcode().expect("it is an instruction") {
+            Opcode::LLVMAlloca => return Ok(()),
+            Opcode::LLVMStore => return self.store(it),
+            Opcode::LLVMFence => {
+                self.w.fence(it.ordering());
+                return Ok(());
+            }
+            Opcode::LLVMPHI => self.w.get(&self.phi(it)?),
+            Opcode::LLVMLoad => self.load(it)?,
+            Opcode::LLVMAtomicRMW => vec![self.update(it)?],
+            Opcode::LLVMAtomicCmpXchg => self.compare_exchange(it)?,
+            Opcode::LLVMCall => self.call(it)?,
+            _ => self.compute(it)?,
+        };
+        self.define(it, result);
+        Ok(())
+    }
+
+    fn terminator(&self, it: Value<'c>, label: &dyn Fn(Block<'c>) -> Label) -> Result<()> {
+        let (w, block) = (self.w, it.block());
+        let successors = block.successors();
+        self.hand_over(block)?;
+        match (it.opcode().expect("it is an instruction"), &successors[..]) {
+            (Opcode::LLVMBr, &[only]) => w.jump(label(only)),
+            (Opcode::LLVMBr, &[then, otherwise]) => {
+                w.branch(self.scalar(it.operand(0))?, label(then), label(otherwise))
+            }
+            (Opcode::LLVMSwitch, &[default, ..]) => {
+                let case = |(value, block)| Ok((self.scalar(value)?, label(block)));
+                let cases: Vec<_> = it.cases().into_iter().map(case).collect::<Result<_>>()?;
+                w.switch(self.scalar(it.operand(0))?, &cases, label(default));
+            }
+            (Opcode::LLVMRet, _) => match (&self.recursion, self.all(it.operands())?) {
+                (Some(recursion), results) => recursion.return_from(w, block.function(), &results),
+                (None, _) if self.ending.get().is_some() => self.exit(),
+                (None, results) => self.finish(results),
+            },
+            (Opcode::LLVMUnreachable, _) => self.exit(),
+            (other, _) => return Err(unsupported(&format!("the instruction {other:?}"))),
+        }
+        Ok(())
+    }
+}
+
+/// The `alloca`s of a function.
+pub fn variables(function: Value<'_>) -> impl Iterator<Item = Value<'_>> {
+    function
+        .instructions()
+        .into_iter()
+        .filter(|it| it.is(Opcode::LLVMAlloca))
+}
+
+/// The values that `block` gives to the phis after it, each with its phi.
+pub fn handed_over(block: Block<'_>) -> Vec<(Value<'_>, Value<'_>)> {
+    let mut seen = FxHashSet::default();
+    let successors = block
+        .successors()
+        .into_iter()
+        .filter(|&next| seen.insert(next));
+    let phis =
+        successors.flat_map(|next| next.instructions().take_while(|it| it.is(Opcode::LLVMPHI)));
+    phis.filter_map(|phi| {
+        Some((
+            phi.incoming()
+                .into_iter()
+                .find(|&(_, from)| from == block)?
+                .0,
+            phi,
+        ))
+    })
+    .collect()
+}
+
+/// The blocks that can be reached, each after those that dominate it.
+pub fn in_order(function: Value<'_>) -> Vec<Block<'_>> {
+    let entry = function.blocks()[0];
+    let (mut order, mut seen) = (Vec::new(), FxHashSet::from_iter([entry]));
+    let mut path = vec![(entry, entry.successors())];
+    while let Some((block, waiting)) = path.last_mut() {
+        match waiting.pop() {
+            Some(next) if seen.insert(next) => path.push((next, next.successors())),
+            Some(_) => {}
+            None => {
+                order.push(*block);
+                path.pop();
+            }
+        }
+    }
+    order.reverse();
+    order
+}

@@ -1,0 +1,105 @@
+//! Calls, and the intrinsics that are more than arithmetic.
+
+use rspirv::spirv::BuiltIn;
+
+use super::{Body, unsupported};
+use crate::library;
+use crate::llvm::{Error, Opcode, Result, Value};
+use crate::symbols::demangle;
+use crate::target::spirv::STACK;
+use crate::target::spirv::writer::Scalar;
+
+/// The starts of the names of LLVM's intrinsics that only inform its optimizer.
+const HINTS: [&str; 9] = [
+    "assume",
+    "donothing",
+    "experimental.noalias",
+    "fake.use",
+    "invariant",
+    "lifetime",
+    "prefetch",
+    "sideeffect",
+    "x86.sse2.pause",
+];
+
+const GROUP_ID: &str = "falx.spirv.group_id";
+const GROUP_SIZE: &str = "falx.spirv.group_size";
+const LOCAL_MEMORY: &str = "falx_device::intrinsics::local_memory";
+/// The intrinsics that give all of a group the same result.
+pub const SHARED_BY_GROUP: [&str; 3] = [GROUP_ID, GROUP_SIZE, LOCAL_MEMORY];
+
+impl<'c> Body<'_, 'c> {
+    pub fn call(&self, call: Value<'c>) -> Result<Vec<Scalar>> {
+        let (w, callee) = (self.w, call.callee());
+        if !callee.is_function() {
+            return Err(unsupported("inline assembly"));
+        }
+        if let Some(recursion) = self.recursion.as_ref().filter(|it| it.has(callee)) {
+            return recursion.call(self, call);
+        }
+        if !callee.is_declaration() {
+            let mut results = self.call_function(callee, &self.all(call.arguments())?)?;
+            if self.program.may_exit.contains(&callee) {
+                let exited = results.pop().expect("it returns whether it exited");
+                if !call
+                    .next()
+                    .is_some_and(|next| next.is(Opcode::LLVMUnreachable))
+                {
+                    w.leave_if(exited, || self.exit());
+                }
+            }
+            return Ok(results);
+        }
+        if let Some(name) = callee.name().strip_prefix("llvm.") {
+            return match name.split('.').next().unwrap_or(name) {
+                _ if HINTS.iter().any(|hint| name.starts_with(hint)) => self.zeros(call.ty()),
+                name @ ("memcpy" | "memmove" | "memset") => {
+                    self.block_operation(name, call).map(|()| Vec::new())
+                }
+                _ => self.intrinsic(name, call),
+            };
+        }
+        match callee.name() {
+            // An `unreachable` follows, which leaves.
+            library::EXIT => Ok(Vec::new()),
+            STACK => Ok(vec![self.stack()]),
+            library::BARRIER => Err(unsupported("a barrier in a recursive function")),
+            "falx.spirv.global_id" => self.grid(BuiltIn::GlobalInvocationId, call),
+            "falx.spirv.local_id" => self.grid(BuiltIn::LocalInvocationId, call),
+            GROUP_ID => self.grid(BuiltIn::WorkgroupId, call),
+            GROUP_SIZE => self.grid(BuiltIn::WorkgroupSize, call),
+            LOCAL_MEMORY => Ok(vec![
+                self.local.expect("only a kernel asks for its local memory"),
+            ]),
+            name => Err(Error(format!(
+                "it calls `{}`, which falx does not have on OpenCL",
+                demangle(name)
+            ))),
+        }
+    }
+
+    /// The part of a built-in vector that the argument of `call` selects.
+    fn grid(&self, which: BuiltIn, call: Value<'c>) -> Result<Vec<Scalar>> {
+        let (w, axis) = (self.w, self.scalar(call.operand(0))?);
+        Ok(vec![match w.known(axis) {
+            Some(axis) => w.grid(which, axis as u32),
+            None => (1..3).fold(w.grid(which, 0), |other, it| {
+                w.select(
+                    w.equal(axis, w.like(axis, it.into())),
+                    w.grid(which, it),
+                    other,
+                )
+            }),
+        }])
+    }
+
+    fn call_function(&self, callee: Value<'c>, arguments: &[Scalar]) -> Result<Vec<Scalar>> {
+        let all = [&[self.constants, self.stack()], arguments].concat();
+        Ok(self.w.call(&self.program.function(callee)?, &all))
+    }
+
+    /// Calls a function of `support.ll`.
+    pub fn call_support(&self, name: &str, arguments: &[Scalar]) -> Result<Vec<Scalar>> {
+        self.call_function(self.program.named(name)?, arguments)
+    }
+}

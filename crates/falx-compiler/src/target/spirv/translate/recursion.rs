@@ -1,0 +1,207 @@
+//! Recursion, which OpenCL forbids, on an explicit stack in global memory.
+//!
+//! The functions of a cycle become one, which is a loop around a switch. A call pushes the values
+//! that outlive it and the number of the place to return to, and switches to the callee. That pushes
+//! its variables. The merged function takes the number of one that is called from outside the cycle,
+//! then the parameters of all those, and it returns the results of all those.
+
+use indexmap::IndexMap;
+use rustc_hash::FxHashMap;
+
+use super::body::variables;
+use super::{Body, liveness};
+use crate::llvm::{Result, Value};
+use crate::target::spirv::writer::{Access, INT, Kind, Label, Scalar, Slot, WORD, Writer};
+
+/// What the top of the stack is always a multiple of.
+const ALIGNMENT: u64 = 16;
+/// The size of the number of a place.
+const PLACE_SIZE: u64 = 4;
+/// The place to which the outermost call returns.
+const DONE: usize = 0;
+
+pub struct Recursion<'c> {
+    members: IndexMap<Value<'c>, Member>,
+    /// The calls within the cycle, each with the values that outlive it.
+    calls: IndexMap<Value<'c>, Vec<Value<'c>>>,
+    /// How far below the top each variable's room starts, and its alignment.
+    variables: FxHashMap<Value<'c>, (u64, u64)>,
+    /// [`DONE`], the start of each member, and the end of each call.
+    places: Vec<Label>,
+    switch: Label,
+    /// The number of the place to go to.
+    next: Slot,
+    top: Slot,
+}
+
+struct Member {
+    frame_size: u64,
+    results: Slot,
+}
+
+impl<'c> Recursion<'c> {
+    pub fn new(body: &mut Body<'_, 'c>, cycle: &[Value<'c>]) -> Result<Self> {
+        let (w, program) = (body.w, body.program);
+        let (mut members, mut calls, mut places) =
+            (IndexMap::new(), IndexMap::new(), FxHashMap::default());
+        for &function in cycle {
+            let mut size = 0;
+            for variable in variables(function) {
+                let (len, alignment) = body.extent(variable)?;
+                size = (size + len).next_multiple_of(alignment.min(ALIGNMENT))
+                    + alignment.saturating_sub(ALIGNMENT);
+                places.insert(variable, (size, alignment));
+            }
+            let results = w.slot(&program.kinds(function.value_type().result())?);
+            members.insert(
+                function,
+                Member {
+                    frame_size: size.next_multiple_of(ALIGNMENT),
+                    results,
+                },
+            );
+            calls.extend(liveness::across(function, |call| {
+                cycle.contains(&call.callee())
+            }));
+        }
+        let parameters = cycle.iter().flat_map(|function| function.parameters());
+        for value in parameters.chain(calls.values().flatten().copied()) {
+            body.house(value)?;
+        }
+        Ok(Self {
+            places: (0..1 + members.len() + calls.len())
+                .map(|_| w.label())
+                .collect(),
+            members,
+            calls,
+            variables: places,
+            switch: w.label(),
+            next: w.slot(&[INT]),
+            top: w.slot(&[Kind::Pointer]),
+        })
+    }
+
+    pub fn has(&self, function: Value<'c>) -> bool {
+        self.members.contains_key(&function)
+    }
+
+    pub fn top(&self, w: &Writer) -> Scalar {
+        w.get(&self.top)[0]
+    }
+
+    pub fn address_of(&self, w: &Writer, variable: Value<'c>) -> Scalar {
+        match self.variables[&variable] {
+            (depth, ..=ALIGNMENT) => w.offset(self.top(w), depth.wrapping_neg()),
+            (depth, alignment) => {
+                let last = w.offset(self.top(w), (alignment - ALIGNMENT).wrapping_sub(depth));
+                w.mask_address(last, w.constant(WORD, alignment.wrapping_neg()))
+            }
+        }
+    }
+
+    /// Writes the whole cycle. `number` says which member is called, and its parameters are set.
+    pub fn translate(
+        &self,
+        body: &Body<'_, 'c>,
+        number: Scalar,
+        entries: &[Value<'c>],
+    ) -> Result<()> {
+        let w = body.w;
+        w.set(&self.top, &[body.base]);
+        self.enter(body, number, ALIGNMENT, DONE);
+
+        w.begin(self.switch);
+        let cases = Vec::from_iter(
+            (0..)
+                .zip(&self.places)
+                .map(|(place, &label)| (w.constant(INT, place), label)),
+        );
+        w.switch(w.get(&self.next)[0], &cases[1..], self.places[DONE]);
+        w.begin(self.places[DONE]);
+        body.finish(
+            entries
+                .iter()
+                .flat_map(|entry| w.get(&self.members[entry].results))
+                .collect(),
+        );
+        for ((&function, member), &start) in self.members.iter().zip(&self.places[1..]) {
+            w.begin(start);
+            self.push(body, member.frame_size);
+            body.blocks(function)?;
+        }
+        Ok(())
+    }
+
+    pub fn call(&self, body: &Body<'_, 'c>, call: Value<'c>) -> Result<Vec<Scalar>> {
+        let (w, callee) = (body.w, call.callee());
+        let (number, _, live) = self
+            .calls
+            .get_full(&call)
+            .expect("it is a call within the cycle");
+        let place = 1 + self.members.len() + number;
+        let (saved, mut end) = (body.all(live.iter().copied())?, 0u64);
+        let room = |scalar: &Scalar| {
+            let size = u64::from(scalar.bits().div_ceil(8));
+            end = end.next_multiple_of(size.next_power_of_two().min(8)) + size;
+            end - size
+        };
+        let offsets = Vec::from_iter(saved.iter().map(room));
+        let size = (end + PLACE_SIZE).next_multiple_of(ALIGNMENT);
+        let at = |offset| w.further(Access::new(self.top(w), ALIGNMENT), offset);
+
+        for (&scalar, &offset) in saved.iter().zip(&offsets) {
+            w.store(scalar, at(offset));
+        }
+        body.pass(&[callee], &body.all(call.arguments())?)?;
+        let number = self.members.get_index_of(&callee).expect("it is a member");
+        self.enter(body, w.constant(INT, number as u64), size, place);
+
+        w.begin(self.places[place]);
+        self.pop(w, size);
+        let mut restored = saved
+            .iter()
+            .zip(offsets)
+            .map(|(scalar, offset)| w.load(scalar.kind, at(offset)));
+        for &value in live {
+            let count = body.program.layout(value.ty())?.len();
+            body.define(value, restored.by_ref().take(count).collect());
+        }
+        Ok(w.get(&self.members[&callee].results))
+    }
+
+    pub fn return_from(&self, w: &Writer, function: Value<'c>, results: &[Scalar]) {
+        let member = &self.members[&function];
+        w.set(&member.results, results);
+        self.pop(w, member.frame_size);
+        self.go(w, w.load(INT, self.return_place(w)));
+    }
+
+    /// Pushes `size` bytes that end with the place to come `back` to, and goes to a member.
+    fn enter(&self, body: &Body<'_, 'c>, number: Scalar, size: u64, back: usize) {
+        let w = body.w;
+        self.push(body, size);
+        w.store(w.constant(INT, back as u64), self.return_place(w));
+        self.go(w, w.add(number, w.constant(INT, 1)));
+    }
+
+    fn return_place(&self, w: &Writer) -> Access {
+        Access::new(w.offset(self.top(w), PLACE_SIZE.wrapping_neg()), PLACE_SIZE)
+    }
+
+    fn go(&self, w: &Writer, place: Scalar) {
+        w.set(&self.next, &[place]);
+        w.jump(self.switch);
+    }
+
+    fn push(&self, body: &Body<'_, 'c>, size: u64) {
+        body.program
+            .largest_push
+            .update(|largest| largest.max(size));
+        body.w
+            .set(&self.top, &[body.w.offset(self.top(body.w), size)]);
+    }
+
+    fn pop(&self, w: &Writer, size: u64) {
+        w.set(&self.top, &[w.offset(self.top(w), size.wrapping_neg())]);
+    }
+}

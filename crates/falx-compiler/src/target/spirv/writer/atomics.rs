@@ -1,0 +1,139 @@
+//! Atomics. OpenCL has them only for integers of 32 and 64 bits, so the rest are loops on those.
+
+use rspirv::spirv::{Capability, MemorySemantics, Op, Scope};
+
+use super::{INT, Kind, Scalar, WORD, Writer};
+use crate::llvm::Ordering::{self, *};
+
+impl Writer {
+    fn semantics(&self, ordering: Ordering) -> Scalar {
+        let order = match ordering {
+            LLVMAtomicOrderingAcquire => MemorySemantics::ACQUIRE,
+            LLVMAtomicOrderingRelease => MemorySemantics::RELEASE,
+            LLVMAtomicOrderingAcquireRelease => MemorySemantics::ACQUIRE_RELEASE,
+            LLVMAtomicOrderingSequentiallyConsistent => MemorySemantics::SEQUENTIALLY_CONSISTENT,
+            _ => MemorySemantics::empty(),
+        };
+        let memory = MemorySemantics::WORKGROUP_MEMORY | MemorySemantics::CROSS_WORKGROUP_MEMORY;
+        self.constant(INT, (order | memory).bits().into())
+    }
+
+    fn scope(&self, scope: Scope) -> Scalar {
+        self.constant(INT, scope as u64)
+    }
+
+    pub fn fence(&self, ordering: Ordering) {
+        self.statement(
+            Op::MemoryBarrier,
+            vec![
+                self.scope(Scope::Device).into(),
+                self.semantics(ordering).into(),
+            ],
+        );
+    }
+
+    /// Waits for the work-group, and orders its accesses to local and global memory.
+    pub fn barrier(&self) {
+        let (group, order) = (
+            self.scope(Scope::Workgroup),
+            self.semantics(LLVMAtomicOrderingAcquireRelease),
+        );
+        self.statement(
+            Op::ControlBarrier,
+            vec![group.into(), group.into(), order.into()],
+        );
+    }
+
+    /// One of SPIR-V's own atomic instructions. The host never races with a kernel.
+    pub fn atomic(
+        &self,
+        op: Op,
+        kind: Kind,
+        address: Scalar,
+        orderings: &[Ordering],
+        values: &[Scalar],
+    ) -> Scalar {
+        if kind == WORD {
+            self.require(Capability::Int64Atomics);
+        }
+        let mut operands = vec![
+            self.pointer_to(kind, address),
+            self.scope(Scope::Device).into(),
+        ];
+        let semantics = orderings.iter().map(|&ordering| self.semantics(ordering));
+        operands.extend(semantics.chain(values.iter().copied()).map(Into::into));
+        if op == Op::AtomicStore {
+            self.statement(op, operands);
+            return values[0];
+        }
+        self.instruction(op, kind, operands)
+    }
+
+    /// The aligned word that holds the `bits` at `address`: its address, its kind, and their place.
+    fn surroundings(&self, address: Scalar, bits: u32) -> (Scalar, Kind, Scalar) {
+        if bits >= 32 {
+            return (address, Kind::Int(bits), self.constant(Kind::Int(bits), 0));
+        }
+        let byte = self.and(
+            self.resize(self.as_int(address), 32, false),
+            self.constant(INT, 3),
+        );
+        (
+            self.mask_address(address, self.constant(WORD, !3)),
+            INT,
+            self.shl_by(byte, 3),
+        )
+    }
+
+    fn part_of(&self, word: Scalar, place: Scalar, kind: Kind) -> Scalar {
+        self.reinterpret(
+            self.resize(self.lshr(word, place), kind.bits(), false),
+            kind,
+        )
+    }
+
+    pub fn atomic_load(&self, kind: Kind, address: Scalar, ordering: Ordering) -> Scalar {
+        let (address, whole, place) = self.surroundings(address, kind.bits());
+        self.part_of(
+            self.atomic(Op::AtomicLoad, whole, address, &[ordering], &[]),
+            place,
+            kind,
+        )
+    }
+
+    /// Replaces a value with what `change` makes of it, and returns the old one.
+    pub fn atomic_update(
+        &self,
+        kind: Kind,
+        address: Scalar,
+        orderings: [Ordering; 2],
+        change: impl FnOnce(Scalar) -> Scalar,
+    ) -> Scalar {
+        let (address, whole, place) = self.surroundings(address, kind.bits());
+        let (guess, again, done) = (self.slot(&[whole]), self.label(), self.label());
+        self.set(
+            &guess,
+            &[self.atomic_load(whole, address, LLVMAtomicOrderingMonotonic)],
+        );
+        self.jump(again);
+        self.begin(again);
+        let expected = self.get(&guess)[0];
+        let old = self.part_of(expected, place, kind);
+        let difference = self.xor(self.as_int(old), self.as_int(change(old)));
+        let new = self.xor(
+            expected,
+            self.shl(self.resize(difference, whole.bits(), false), place),
+        );
+        let found = self.atomic(
+            Op::AtomicCompareExchange,
+            whole,
+            address,
+            &orderings,
+            &[new, expected],
+        );
+        self.set(&guess, &[found]);
+        self.branch(self.equal(found, expected), done, again);
+        self.begin(done);
+        old
+    }
+}

@@ -1,0 +1,203 @@
+//! Lists OpenCL devices without opening them.
+
+use std::env;
+
+use falx_image::group::MAX_ITEMS;
+use falx_image::launch::SPIRV_LOCAL_EXTRA;
+use opencl3::command_queue::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
+use opencl3::device::{self as cl, Device as Handle};
+use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED};
+use opencl3::platform::{Platform, get_platforms};
+use opencl3::types::cl_command_queue_properties;
+
+use super::Device;
+use crate::backend::{Aspect, DeviceKind, Found, Info, Limits};
+
+/// The version of the images' SPIR-V, which every later driver lists too.
+const SPIRV: &str = "SPIR-V_1.2";
+
+/// What the back end needs to know of a device.
+#[derive(Clone)]
+pub(super) struct Description {
+    pub handle: Handle,
+    /// Such as `opencl:0`.
+    pub id: String,
+    /// Names the device and the release of its driver.
+    pub identity: String,
+    pub memory: usize,
+    pub largest_allocation: usize,
+    pub has_fp64: bool,
+    /// Whether it is not known to be right where barriers are under branches. PoCL 7.1 is not: it
+    /// sends a whole group the way of its first work-item at some branches near them.
+    pub needs_one_barrier: bool,
+    /// Whether it can divide and take roots of `f32` as the host does.
+    pub can_round_correctly: bool,
+    /// Whether a kernel can follow any address, and not only those that the driver was told of.
+    pub reaches_all_memory: bool,
+    /// The property that makes a queue out of order, or zero if it has no such queues.
+    pub order: cl_command_queue_properties,
+    /// The most work-items of a group along each axis, the fastest last.
+    pub group_shape: [usize; 3],
+    /// The bytes of local memory that a launch may ask for.
+    pub local_memory: usize,
+}
+
+/// The devices that falx can use, GPUs first, and why each other device cannot be used.
+pub(crate) fn find() -> (Vec<Found>, Vec<String>) {
+    let (mut usable, reasons) = survey();
+    // The loader's own order is that of a directory.
+    usable.sort_by_key(|(info, description)| {
+        (info.kind != DeviceKind::Gpu, description.identity.clone())
+    });
+    let number = |(index, (mut info, mut description)): (usize, (Info, Description))| {
+        info.id = format!("opencl:{index}");
+        description.id.clone_from(&info.id);
+        Found {
+            info,
+            open: Box::new(move || Device::open(description.clone())),
+        }
+    };
+    (
+        usable.into_iter().enumerate().map(number).collect(),
+        reasons,
+    )
+}
+
+pub(super) fn survey() -> (Vec<(Info, Description)>, Vec<String>) {
+    let none = |reason: String| (Vec::new(), vec![reason]);
+    let platforms = match get_platforms() {
+        Ok(platforms) if !platforms.is_empty() => platforms,
+        Ok(_) | Err(ClError(CL_PLATFORM_NOT_FOUND_KHR)) => {
+            return none(
+                "the OpenCL loader finds no platform; install the device's OpenCL driver".into(),
+            );
+        }
+        Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => {
+            return none(
+                "no OpenCL loader is installed (libOpenCL.so.1 could not be loaded)".into(),
+            );
+        }
+        Err(status) => return none(format!("the OpenCL loader failed with {status}")),
+    };
+    let (mut usable, mut reasons) = (Vec::new(), Vec::new());
+    for platform in platforms {
+        let maker = platform.name().unwrap_or_default();
+        let handles = platform
+            .get_devices(cl::CL_DEVICE_TYPE_ALL)
+            .unwrap_or_default();
+        if handles.is_empty() {
+            reasons.push(format!("the platform `{maker}` has no device"));
+        }
+        for handle in handles.into_iter().map(Handle::new) {
+            let described = match lack(&handle) {
+                Some(lack) => Err(lack.to_owned()),
+                None => describe(&platform, handle)
+                    .map_err(|status| format!("answers a query with {status}")),
+            };
+            match described {
+                Ok(both) => usable.push(both),
+                Err(reason) => {
+                    let name = handle.name().unwrap_or_default();
+                    reasons.push(format!(
+                        "`{}` of the platform `{maker}` {reason}",
+                        name.trim()
+                    ));
+                }
+            }
+        }
+    }
+    (usable, reasons)
+}
+
+/// What keeps a device from running falx's images. An old driver fails the queries themselves.
+fn lack(handle: &Handle) -> Option<&'static str> {
+    let is_version_2 = handle.version().is_ok_and(|it| it.starts_with("OpenCL 2."));
+    if !handle
+        .il_version()
+        .is_ok_and(|all| all.split_whitespace().any(|it| it == SPIRV))
+    {
+        Some("takes no SPIR-V 1.2")
+    } else if !is_version_2 && handle.generic_address_space_support() != Ok(true) {
+        Some("has no generic pointers")
+    } else if handle.svm_mem_capability() & cl::CL_DEVICE_SVM_COARSE_GRAIN_BUFFER == 0 {
+        Some("has no shared virtual memory")
+    } else if handle.address_bits() != Ok(64) || handle.endian_little() != Ok(true) {
+        Some("does not have the host's 64-bit, little-endian addresses")
+    } else if !handle.extensions().is_ok_and(|all| {
+        all.contains("cl_khr_int64_base_atomics") && all.contains("cl_khr_int64_extended_atomics")
+    }) {
+        Some("has no 64-bit atomics")
+    } else {
+        None
+    }
+}
+
+/// Whether devices are to be used as if they lacked a feature.
+fn is_masked(feature: &str) -> bool {
+    let list = env::var("FALX_OPENCL_WITHOUT").unwrap_or_default();
+    (list.split(',')).any(|it| it.trim().eq_ignore_ascii_case(feature))
+}
+
+/// Both lack their `id`.
+fn describe(platform: &Platform, handle: Handle) -> Result<(Info, Description), ClError> {
+    let (name, extensions) = (handle.name()?, handle.extensions()?);
+    let svm = match is_masked("fine-grain") {
+        true => cl::CL_DEVICE_SVM_COARSE_GRAIN_BUFFER,
+        false => handle.svm_mem_capability(),
+    };
+    let has = |extension| extensions.split_whitespace().any(|it| it == extension);
+    let mut aspects = Vec::from(Aspect::ALL);
+    aspects.retain(|aspect| match aspect {
+        Aspect::Fp16 => has("cl_khr_fp16"),
+        Aspect::Fp64 => has("cl_khr_fp64") && !is_masked("fp64"),
+        Aspect::UsmHost | Aspect::UsmShared => svm & cl::CL_DEVICE_SVM_FINE_GRAIN_BUFFER != 0,
+        Aspect::Atomic64 | Aspect::UsmDevice => true,
+    });
+    let sizes = handle.max_work_item_sizes()?;
+    let description = Description {
+        handle,
+        id: String::new(),
+        identity: [
+            platform.name()?,
+            name.clone(),
+            platform.version()?,
+            handle.version()?,
+            handle.driver_version()?,
+            extensions.clone(),
+        ]
+        .join("\n"),
+        memory: handle.global_mem_size()? as usize,
+        largest_allocation: handle.max_mem_alloc_size()? as usize,
+        has_fp64: aspects.contains(&Aspect::Fp64),
+        needs_one_barrier: !platform.name()?.starts_with("Intel"),
+        can_round_correctly: handle.single_fp_config()? & cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
+            != 0,
+        reaches_all_memory: svm & cl::CL_DEVICE_SVM_FINE_GRAIN_SYSTEM != 0,
+        order: handle.queue_on_host_properties()? & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE,
+        group_shape: [2, 1, 0].map(|axis| sizes.get(axis).copied().unwrap_or(1)),
+        local_memory: (handle.local_mem_size()? as usize).saturating_sub(SPIRV_LOCAL_EXTRA),
+    };
+    let (group_size, local_memory) = (
+        handle.max_work_group_size()?.min(MAX_ITEMS),
+        description.local_memory,
+    );
+    let info = Info {
+        id: String::new(),
+        name: format!("{}, {}", name.trim(), platform.name()?),
+        kind: match handle.dev_type()? & cl::CL_DEVICE_TYPE_GPU {
+            0 => DeviceKind::Accelerator,
+            _ => DeviceKind::Gpu,
+        },
+        memory: description.memory,
+        limits: Limits {
+            group_size,
+            group_shape: description.group_shape.map(|most| most.min(group_size)),
+            // The most that group algorithms can take is all that many GPUs have, and is seldom taken.
+            local_memory: local_memory - Limits::reserved_local(1).min(local_memory / 3),
+            sub_group_sizes: &[1],
+            ..Limits::new(handle.max_compute_units()? as usize)
+        },
+        aspects,
+    };
+    Ok((info, description))
+}
