@@ -8,13 +8,18 @@ macro_rules! enter {
     };
 }
 
-/// The addresses around a section. ELF's flags mean nothing here.
+/// The addresses around a section.
 macro_rules! bounds {
-    ($name:literal $(, $flags:literal)?) => {{
+    // Only `cargo falx` writes a catalog, and padding must not pass for one.
+    ("falx_catalog", $flags:literal) => {
+        [std::ptr::dangling::<u64>(); 2]
+    };
+    ($name:literal) => {{
+        // The linker would discard them if they had no size.
         #[unsafe(link_section = concat!(".", $name, "$a"))]
-        static START: [u64; 0] = [];
+        static START: u64 = 0;
         #[unsafe(link_section = concat!(".", $name, "$c"))]
-        static STOP: [u64; 0] = [];
-        [&raw const START, &raw const STOP]
+        static STOP: u64 = 0;
+        [(&raw const START).wrapping_add(1), &raw const STOP]
     }};
 }

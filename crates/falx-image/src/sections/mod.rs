@@ -24,7 +24,7 @@ pub const ENTRIES: &str = "falx_entries";
 
 /// The contents of a section.
 macro_rules! section {
-    ($element:ty, $($section:literal),+) => {{
+    ($element:ty, $($section:tt),+) => {{
         // The optimizer must not learn that these point at empty arrays.
         let [start, stop] = std::hint::black_box(bounds!($($section),+));
         let len = (stop.addr() - start.addr()) / size_of::<$element>();
@@ -66,6 +66,9 @@ macro_rules! list {
                 ".popsection",
                 sym $function,
                 options(nomem, nostack, preserves_flags),
+                // In Intel's syntax LLVM drops the `$` of the section's name.
+                #[cfg(all(windows, target_arch = "x86_64"))]
+                options(att_syntax),
             )
         }
     };
