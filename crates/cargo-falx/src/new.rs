@@ -8,11 +8,13 @@ use anyhow::{Result, bail, ensure};
 use fs_err as fs;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::json;
 
 use crate::arguments::Arguments;
 use crate::{VERSION, cargo};
 
 const PROGRAM: &str = include_str!("template.rs");
+const TABLE: &str = "[dependencies]\n";
 
 pub fn run(mut arguments: Arguments) -> Result<()> {
     ensure!(
@@ -25,24 +27,26 @@ pub fn run(mut arguments: Arguments) -> Result<()> {
     };
     cargo::output(cargo::plain("new").args(arguments.as_slice()))?;
     fs::write(folder.join("src/main.rs"), PROGRAM)?;
-    let mut add = cargo::plain("add");
-    add.arg("--quiet").args(library()).current_dir(&folder);
-    cargo::output(&mut add)?;
+    // `cargo add` would ask the registry, and so overlook a `[patch]`.
+    let manifest = folder.join("Cargo.toml");
+    let dependency = format!("{TABLE}falx = {}\n", library());
+    fs::write(
+        &manifest,
+        fs::read_to_string(&manifest)?.replace(TABLE, &dependency),
+    )?;
     eprintln!("Run it with `cargo falx run` in {}", folder.display());
     Ok(())
 }
 
-/// The arguments of `cargo add` for the `falx` that comes from where this tool did.
-fn library() -> Vec<String> {
+/// The dependency on the `falx` that comes from where this tool did. A JSON string is a TOML one too.
+fn library() -> String {
     let checkout = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("falx");
     if let Some((url, commit)) = installed_from_git() {
-        ["falx", "--git", &url, "--rev", &commit]
-            .map(Into::into)
-            .into()
+        format!("{{ git = {}, rev = {} }}", json!(url), json!(commit))
     } else if checkout.join("Cargo.toml").exists() {
-        vec!["--path".into(), checkout.display().to_string()]
+        format!("{{ path = {} }}", json!(checkout))
     } else {
-        vec![format!("falx@={VERSION}")]
+        format!("\"={VERSION}\"")
     }
 }
 

@@ -23,6 +23,11 @@ fn a_new_package_runs_its_kernel_and_is_never_overwritten() {
 #[test]
 fn a_library_of_another_version_is_refused() {
     let workspace = Workspace::take();
+    // Not in the fixture: Cargo searches a whole git repository for the package of a name.
+    fs::create_dir_all(workspace.path("other-falx/src")).unwrap();
+    let manifest = "package = { name = 'falx', version = '0.0.7' }\nworkspace = {}";
+    fs::write(workspace.path("other-falx/Cargo.toml"), manifest).unwrap();
+    fs::write(workspace.path("other-falx/src/lib.rs"), "").unwrap();
     let build = workspace
         .falx("build --manifest-path other-falx/Cargo.toml")
         .exits_with(101);
