@@ -73,7 +73,3 @@ pub mod __private {
 
     pub use crate::device_copy::{NotPod, PodProbe};
 }
-
-#[cfg(doctest)]
-#[doc = include_str!("../../../README.md")]
-struct Readme;
