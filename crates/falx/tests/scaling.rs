@@ -34,7 +34,43 @@ fn live() -> usize {
     ALLOCATED.load(Relaxed) - freed
 }
 
+/// One test, since the counts are the whole process's.
 #[test]
+fn the_runtime_grows_no_faster_than_its_work() -> Result<()> {
+    a_submission_costs_the_same_after_many_and_leaves_nothing()?;
+    readers_of_many_writers_share_their_edges()
+}
+
+/// Each part is written, then each of as many commands reads all of them, and both again.
+fn readers_of_many_writers_share_their_edges() -> Result<()> {
+    let q = Queue::new()?;
+    let bytes_each = |count: usize| -> Result<usize> {
+        let (parts, sums) = (
+            Buffer::<usize>::zeroed(count)?,
+            Buffer::<usize>::zeroed(count)?,
+        );
+        let before = ALLOCATED.load(Relaxed);
+        let held = parts.host_write()?;
+        for round in [1, 10] {
+            for k in 0..count {
+                q.fill(&parts.sub_buffer(k..=k)?, round * k)?;
+            }
+            for k in 0..count {
+                let accessors = (parts.read(), sums.write().range(k..=k));
+                q.single_task(accessors, move |(parts, sum)| sum[0] += parts[k])?;
+            }
+        }
+        drop(held);
+        q.wait()?;
+        let each = (ALLOCATED.load(Relaxed) - before) / count;
+        assert_eq!(sums.to_vec()?, Vec::from_iter((0..count).map(|k| 11 * k)));
+        Ok(each)
+    };
+    let (few, many) = (bytes_each(200)?, bytes_each(2000)?);
+    assert!(many < few * 3 / 2, "{few} bytes each grew to {many}");
+    Ok(())
+}
+
 fn a_submission_costs_the_same_after_many_and_leaves_nothing() -> Result<()> {
     const MOST: usize = 100_000;
     let q = Queue::new()?;

@@ -106,6 +106,11 @@ impl Edges {
         }
     }
 
+    /// How many have been added, repeats included.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     /// One edge from each node, with the strongest of its reasons.
     pub fn distinct(&mut self) -> &[Edge] {
         self.0.sort_unstable();

@@ -209,3 +209,31 @@ fn the_cpu_uses_every_core() -> Result<()> {
     let arrived = DeviceMemory::new(q.device(), 1, 0)?;
     meet(&q, cores, arrived.ptr(), cores)?.wait()
 }
+
+#[test]
+fn readers_of_many_unfinished_writers_keep_their_order_and_failures() -> Result<()> {
+    const PARTS: usize = 100;
+    let (q, parts) = (queue(), Buffer::<u64>::zeroed(PARTS)?);
+    let (open, gated) = gate(&q)?;
+    let snapshot = || {
+        let copy = Buffer::zeroed(PARTS)?;
+        q.copy(&parts, &copy).map(|_| copy)
+    };
+    q.with(gated).fill(&parts, 0)?;
+    (0..PARTS).try_for_each(|k| append(&q, &parts.sub_buffer(k..=k)?, 1).map(drop))?;
+    let early = [snapshot()?, snapshot()?, snapshot()?];
+    q.host_task(parts.write().range(..1), |_| panic!("spoilt"))?;
+    let spoilt = [snapshot()?, snapshot()?];
+    q.fill(&parts.sub_buffer(..1)?, 1)?;
+    let mended = [snapshot()?, snapshot()?];
+    append(&q, &parts, 2)?;
+    drop(open);
+    for copy in early.iter().chain(&mended) {
+        assert_eq!(copy.to_vec()?, [1; PARTS]);
+    }
+    for copy in spoilt {
+        assert_fails(copy.to_vec(), ErrorKind::Panic, &["spoilt"]);
+    }
+    assert_eq!(parts.to_vec()?, [12; PARTS]);
+    Ok(())
+}

@@ -3,13 +3,14 @@
 //! All state is behind one lock, which is never held while a kernel or the program's code runs. A
 //! command goes through these files in order:
 //!
-//! - [`submit`] adds it to the graph, with the moves that it needs.
+//! - [`submit`] adds it to the graph, with the moves that it needs, perhaps as one of [`crowds`].
 //! - [`nodes`] counts down what it waits for, and in the end retires it.
 //! - [`lanes`] runs it on a host thread, or [`pipelines`] hands it to a device's own queues.
 //! - [`waits`] blocks the program until then, unless [`deadlocks`] finds that it would be for ever.
 //! - [`queues`] reports a failure that no wait took.
 
 mod bursts;
+mod crowds;
 mod deadlocks;
 mod lanes;
 mod nodes;
@@ -33,6 +34,7 @@ use super::sync::{self, Condvar, Mutex, MutexGuard, ThreadId};
 use crate::graph::NodeId;
 use crate::runtime::trace::Trace;
 use crate::runtime::{Command, QueueId};
+use crowds::Crowd;
 use lanes::{LANES, Lane};
 use nodes::Node;
 use pipelines::Pipeline;
@@ -58,6 +60,7 @@ struct State {
     /// How many commands and queues there have been.
     serial: u64,
     queues: FxHashMap<QueueId, Queue>,
+    crowds: Vec<Crowd>,
     lanes: [Lane; LANES],
     pipelines: Vec<Pipeline>,
     has_poller: bool,

@@ -5,10 +5,11 @@ use std::time::Instant;
 
 use falx_image::launch::GATES;
 
+use super::crowds::MANY_EDGES;
 use super::nodes::{Link, Node, Stage};
 use super::{Scheduler, State, lanes};
 use crate::backend::Prior;
-use crate::graph::{Edges, Move, NodeId, Reason};
+use crate::graph::{Edges, Mode, Move, NodeId, Reason};
 use crate::runtime::{Command, Fault, Outcome, Use};
 
 impl Scheduler {
@@ -30,7 +31,8 @@ impl Scheduler {
 }
 
 impl State {
-    pub(super) fn submit(&mut self, command: Command) -> Arc<Outcome> {
+    pub(super) fn submit(&mut self, mut command: Command) -> Arc<Outcome> {
+        let mut joined = self.join_crowds(&mut command);
         let place = command.place;
         for Use { storage, area, .. } in command.uses.iter().filter(|access| access.mode.reads()) {
             let moves = storage.history().moves(area, place);
@@ -53,14 +55,17 @@ impl State {
         }
 
         let id = self.next_id();
-        let (mut edges, mut fault) = (Edges::default(), None);
-        for Use {
-            storage,
-            area,
-            mode,
-        } in &command.uses
-        {
-            fault = fault.or(storage.history().depend(area, *mode, place, &mut edges));
+        let (mut edges, mut fault) = (Edges::default(), joined.fault.take());
+        let mut crowded = Vec::new();
+        for access in &command.uses {
+            let (history, before) = (access.storage.history(), edges.len());
+            fault = fault.or(history.depend(&access.area, access.mode, place, &mut edges));
+            if edges.len() - before > MANY_EDGES
+                && access.mode == Mode::Read
+                && self.may_crowd(&command)
+            {
+                crowded.push((access.clone(), command.label.clone()));
+            }
         }
         for Use {
             storage,
@@ -79,7 +84,12 @@ impl State {
         if let Some(queue) = command.queue {
             edges.add(self.queue(queue).join(id), Reason::InOrder);
         }
-        self.insert(command, None, edges, fault.map(Fault::renewed))
+        let outcome = self.insert(command, None, edges, fault.map(Fault::renewed));
+        self.hold_exits(id, &joined);
+        for (read, label) in crowded {
+            self.open_crowd(read, place, &label);
+        }
+        outcome
     }
 
     fn next_id(&self) -> NodeId {
