@@ -31,6 +31,7 @@ mod runtime;
 
 pub use api::accessor::local::Local;
 pub use api::accessor::{self, Accessors};
+pub use api::bounds::Bounds;
 pub use api::buffer::Buffer;
 pub use api::bundle::{Kernel, KernelBundle};
 #[cfg(feature = "cudarc")]
@@ -43,7 +44,7 @@ pub use api::host::{HostRead, HostWrite};
 pub use api::nd_range::NdRange;
 pub use api::options;
 pub use api::queue::{Queue, QueueBuilder};
-pub use api::range::{Bounds, Id, Range, Shape, SingleTask};
+pub use api::range::{Id, Range, Shape, SingleTask};
 pub use api::recording::Recording;
 pub use api::submission::Submission;
 pub use api::usm;
