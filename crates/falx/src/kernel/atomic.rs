@@ -10,6 +10,7 @@ use falx_image::group::Access;
 
 use super::local::announce;
 use super::raw::{Raw, shared};
+use super::view::{length, view};
 use crate::{DeviceCopy, Shape};
 
 mod sealed {
@@ -47,22 +48,17 @@ pub struct AtomicView<'a, T, const D: usize = 1> {
     elements: PhantomData<(&'a [T], *const ())>,
 }
 
-impl<'a, T: AtomicElement, const D: usize> AtomicView<'a, T, D> {
-    /// # Safety
-    /// For `'a` the elements are live, and used only through such views.
-    #[inline(always)]
-    pub(crate) unsafe fn new(raw: Raw<D>, is_local: bool) -> Self {
-        Self {
-            raw,
-            is_local,
-            elements: PhantomData,
-        }
-    }
+view!(AtomicView, is_local: false);
+length!(AtomicView);
 
-    /// The length of each axis.
+impl<'a, T: AtomicElement, const D: usize> AtomicView<'a, T, D> {
+    /// The same view, of elements that are in the group's local memory.
     #[inline(always)]
-    pub fn shape(&self) -> [usize; D] {
-        self.raw.shape
+    pub(crate) fn in_local_memory(self) -> Self {
+        Self {
+            is_local: true,
+            ..self
+        }
     }
 
     /// One element.
@@ -92,20 +88,6 @@ impl<'a, T: AtomicElement, const D: usize> AtomicView<'a, T, D> {
             scope: MemoryScope::Device,
             elements: PhantomData,
         }
-    }
-}
-
-impl<T> AtomicView<'_, T> {
-    /// The number of elements.
-    #[inline(always)]
-    pub fn len(&self) -> usize {
-        self.raw.shape[0]
-    }
-
-    /// Whether there are no elements.
-    #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
     }
 }
 

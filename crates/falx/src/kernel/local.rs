@@ -8,7 +8,8 @@ use falx_device::group::observe;
 use falx_image::group::Access;
 
 use super::raw::Raw;
-use super::scatter::{load, store};
+use super::view::{get_and_set, length, view};
+use super::words::{load, store};
 use crate::Shape;
 
 /// What a kernel sees of a [`Local`](crate::Local).
@@ -21,79 +22,24 @@ pub struct LocalView<'a, T, const D: usize = 1> {
     elements: PhantomData<(&'a [T], *const ())>,
 }
 
+view!(LocalView);
+length!(LocalView);
+get_and_set!(LocalView);
+
+// For both, the caller promises that the element is one of the view's.
 impl<T: Pod, const D: usize> LocalView<'_, T, D> {
-    /// # Safety
-    /// For the view's lifetime the elements are live local memory, used only through such views.
-    #[inline(always)]
-    pub(crate) unsafe fn new(raw: Raw<D>) -> Self {
-        Self {
-            raw,
-            elements: PhantomData,
-        }
-    }
-
-    /// The length of each axis.
-    #[inline(always)]
-    pub fn shape(&self) -> [usize; D] {
-        self.raw.shape
-    }
-
-    /// Reads an element.
-    ///
-    /// # Panics
-    /// If `index` is out of range.
     #[inline(always)]
     #[track_caller]
-    pub fn get(&self, index: impl Shape<D>) -> T {
-        // SAFETY: the element is one of the view's.
-        unsafe { get(self.raw.checked_element(index.axes())) }
-    }
-
-    /// Writes an element.
-    ///
-    /// # Panics
-    /// If `index` is out of range.
-    #[inline(always)]
-    #[track_caller]
-    pub fn set(&self, index: impl Shape<D>, value: T) {
-        // SAFETY: the element is one of the view's.
-        unsafe { set(self.raw.checked_element(index.axes()), value) }
-    }
-
-    /// [`get`](Self::get), with no check.
-    ///
-    /// # Safety
-    /// `index` is in range.
-    #[inline(always)]
-    #[track_caller]
-    pub unsafe fn get_unchecked(&self, index: impl Shape<D>) -> T {
+    unsafe fn load(&self, element: *mut T) -> T {
         // SAFETY: by the caller's promise.
-        unsafe { get(self.raw.element(index.axes())) }
+        unsafe { get(element) }
     }
 
-    /// [`set`](Self::set), with no check.
-    ///
-    /// # Safety
-    /// `index` is in range.
     #[inline(always)]
     #[track_caller]
-    pub unsafe fn set_unchecked(&self, index: impl Shape<D>, value: T) {
+    unsafe fn store(&self, element: *mut T, value: T) {
         // SAFETY: by the caller's promise.
-        unsafe { set(self.raw.element(index.axes()), value) }
-    }
-}
-
-impl<T> LocalView<'_, T> {
-    /// The number of elements.
-    #[inline(always)]
-    pub fn len(&self) -> usize {
-        self.raw.shape[0]
-    }
-
-    /// Whether there are no elements.
-    #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        unsafe { set(element, value) }
     }
 }
 

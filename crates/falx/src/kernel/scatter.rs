@@ -1,18 +1,26 @@
 //! The view that every work-item may write anywhere.
 
 use std::marker::PhantomData;
-use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use bytemuck::{Pod, Zeroable};
 
-use super::raw::{Raw, exclusive, shared};
+use super::raw::Raw;
+use super::view::{get_and_set, length, view};
+use super::words::{load, store};
 use crate::Shape;
 
 /// What a kernel sees of [`Buffer::scatter`](crate::Buffer::scatter).
 ///
 /// Work-items that race on an element read some value: for an element wider than its alignment,
 /// possibly parts of several.
+///
+/// ```
+/// # let q = falx::Queue::new()?;
+/// let data = falx::Buffer::from_vec(vec![0; 6]);
+/// q.parallel_for(3, data.scatter(), |i, data| data.set(5 - 2 * i, i + 1))?;
+/// assert_eq!(data.to_vec()?, [0, 3, 0, 2, 0, 1]);
+/// # Ok::<(), falx::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct ScatterView<'a, T, const D: usize = 1> {
     raw: Raw<D>,
@@ -26,69 +34,11 @@ pub struct ScatterView<'a, T, const D: usize = 1> {
 #[repr(C, packed)]
 struct Bytes<T>(T);
 
-/// Runs `$body` for each of the widest aligned words of a `T`, with `$word` its index.
-macro_rules! each_word {
-    (|$word:ident: $Word:ident as $Atomic:ident| $body:expr) => {
-        match const { align_of::<T>() } {
-            1 => each_word!(u8, AtomicU8, $word, $Word, $Atomic, $body),
-            2 => each_word!(u16, AtomicU16, $word, $Word, $Atomic, $body),
-            4 => each_word!(u32, AtomicU32, $word, $Word, $Atomic, $body),
-            _ => each_word!(u64, AtomicU64, $word, $Word, $Atomic, $body),
-        }
-    };
-    ($plain:ty, $atomic:ty, $word:ident, $Word:ident, $Atomic:ident, $body:expr) => {{
-        type $Word = $plain;
-        type $Atomic = $atomic;
-        let mut $word = 0;
-        while $word < const { size_of::<T>() / size_of::<$Word>() } {
-            $body;
-            $word = $word.wrapping_add(1);
-        }
-    }};
-}
-
-/// Reads an element that other work-items may be writing.
-///
-/// # Safety
-/// It is live, and used only through this and [`store`].
-#[inline(always)]
-pub(super) unsafe fn load<T: Pod>(element: *mut T) -> T {
-    let mut value = MaybeUninit::<T>::uninit();
-    // SAFETY: the words lie within the element and the value, and any bytes are a `T`.
-    unsafe {
-        each_word!(|word: Word as Atomic| {
-            let bits = shared(element.cast::<Atomic>().wrapping_add(word)).load(Relaxed);
-            exclusive(value.as_mut_ptr().cast::<MaybeUninit<Word>>().wrapping_add(word)).write(bits)
-        });
-        value.assume_init()
-    }
-}
-
-/// # Safety
-/// As for [`load`].
-#[inline(always)]
-pub(super) unsafe fn store<T: Pod>(element: *mut T, value: T) {
-    // SAFETY: the words lie within the element and the value, which has no padding.
-    unsafe {
-        each_word!(|word: Word as Atomic| {
-            let bits = *shared((&raw const value).cast::<Word>().wrapping_add(word));
-            shared(element.cast::<Atomic>().wrapping_add(word)).store(bits, Relaxed)
-        });
-    }
-}
+view!(ScatterView, by_bytes: false);
+length!(ScatterView);
+get_and_set!(ScatterView);
 
 impl<T: Pod, const D: usize> ScatterView<'_, T, D> {
-    /// # Safety
-    /// For the view's lifetime the elements are live, and used only through such views.
-    #[inline(always)]
-    pub(crate) unsafe fn new(raw: Raw<D>) -> Self {
-        Self {
-            raw,
-            by_bytes: false,
-            elements: PhantomData,
-        }
-    }
-
     /// The same view, for bytes that other work-items may use through types of other alignments.
     /// Rust does not define a race between atomics of two sizes. An image has no such rule.
     #[inline(always)]
@@ -99,61 +49,33 @@ impl<T: Pod, const D: usize> ScatterView<'_, T, D> {
         }
     }
 
-    /// The length of each axis.
-    #[inline(always)]
-    pub fn shape(&self) -> [usize; D] {
-        self.raw.shape
-    }
-
-    /// Reads an element.
-    ///
-    /// # Panics
-    /// If `index` is out of range.
-    #[inline(always)]
-    #[track_caller]
-    pub fn get(&self, index: impl Shape<D>) -> T {
-        let element = self.raw.checked_element::<T>(index.axes());
-        match self.by_bytes {
-            // SAFETY: the element is one of the view's.
-            true => unsafe { load(element.cast::<Bytes<T>>()) }.0,
-            // SAFETY: as above.
-            false => unsafe { load(element) },
-        }
-    }
-
-    /// Writes an element.
-    ///
-    /// # Panics
-    /// If `index` is out of range.
-    #[inline(always)]
-    #[track_caller]
-    pub fn set(&self, index: impl Shape<D>, value: T) {
-        let element = self.raw.checked_element::<T>(index.axes());
-        match self.by_bytes {
-            // SAFETY: the element is one of the view's.
-            true => unsafe { store(element.cast(), Bytes(value)) },
-            // SAFETY: as above.
-            false => unsafe { store(element, value) },
-        }
-    }
-}
-
-impl<T> ScatterView<'_, T> {
     /// The first byte.
     #[inline(always)]
     pub(crate) fn start(&self) -> *mut u8 {
         self.raw.start
     }
 
-    /// The number of elements.
+    /// # Safety
+    /// The element is one of the view's.
     #[inline(always)]
-    pub fn len(&self) -> usize {
-        self.raw.shape[0]
+    unsafe fn load(&self, element: *mut T) -> T {
+        match self.by_bytes {
+            // SAFETY: by the caller's promise.
+            true => unsafe { load(element.cast::<Bytes<T>>()) }.0,
+            // SAFETY: as above.
+            false => unsafe { load(element) },
+        }
     }
 
-    /// Whether there are no elements.
+    /// # Safety
+    /// As for [`Self::load`].
     #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
+    unsafe fn store(&self, element: *mut T, value: T) {
+        match self.by_bytes {
+            // SAFETY: by the caller's promise.
+            true => unsafe { store(element.cast(), Bytes(value)) },
+            // SAFETY: as above.
+            false => unsafe { store(element, value) },
+        }
     }
 }

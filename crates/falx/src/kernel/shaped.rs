@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
 
 use super::raw::{Raw, exclusive, shared};
+use super::view::view;
 
 /// Elements to read, indexed by `[row, column]` or `[plane, row, column]`.
 ///
@@ -21,25 +22,9 @@ pub struct ViewMut<'a, T, const D: usize> {
     elements: PhantomData<&'a mut [T]>,
 }
 
-macro_rules! view {
+macro_rules! indexed {
     ($view:ident) => {
-        impl<T, const D: usize> $view<'_, T, D> {
-            /// # Safety
-            /// The elements can be borrowed in this way for the view's lifetime.
-            #[inline(always)]
-            pub(crate) unsafe fn new(raw: Raw<D>) -> Self {
-                Self {
-                    raw,
-                    elements: PhantomData,
-                }
-            }
-
-            /// The length of each axis.
-            #[inline(always)]
-            pub fn shape(&self) -> [usize; D] {
-                self.raw.shape
-            }
-        }
+        view!($view);
 
         impl<T, const D: usize> Index<[usize; D]> for $view<'_, T, D> {
             type Output = T;
@@ -53,8 +38,8 @@ macro_rules! view {
     };
 }
 
-view!(View);
-view!(ViewMut);
+indexed!(View);
+indexed!(ViewMut);
 
 impl<T, const D: usize> IndexMut<[usize; D]> for ViewMut<'_, T, D> {
     #[inline(always)]

@@ -18,6 +18,16 @@ pub(crate) const MAX_VALUE_SIZE: usize = 64;
 ///
 /// All of them have to call the same operations in the same order; otherwise the results are
 /// arbitrary. Each operation is also a barrier, and takes values of up to 64 bytes.
+///
+/// ```
+/// # let q = falx::Queue::new()?;
+/// let data = falx::Buffer::from_vec(vec![1, 2, 3, 4, 5, 6]);
+/// q.parallel_for(falx::NdRange::new(6, 3), data.write(), |item, x| {
+///     *x = item.work_group().inclusive_scan(*x, |a, b| a + b);
+/// })?;
+/// assert_eq!(data.to_vec()?, [1, 3, 6, 4, 9, 15]);
+/// # Ok::<(), falx::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct WorkGroup<'a> {
     index: usize,

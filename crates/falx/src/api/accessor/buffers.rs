@@ -299,6 +299,6 @@ impl<R, T: AtomicElement, const D: usize> Accessors<R> for Atomic<T, D> {
     #[inline(always)]
     unsafe fn view<'a>(raw: &mut Raw<D>, _: &Position) -> Self::View<'a> {
         // SAFETY: only atomic views use the elements while the command runs.
-        unsafe { AtomicView::new(*raw, false) }
+        unsafe { AtomicView::new(*raw) }
     }
 }

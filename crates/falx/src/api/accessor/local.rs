@@ -118,6 +118,6 @@ impl<I, T: AtomicElement, const D: usize> Accessors<NdRange<I>> for LocalAtomic<
     #[inline(always)]
     unsafe fn view<'a>(raw: &mut Raw<D>, position: &Position) -> Self::View<'a> {
         // SAFETY: the elements were reserved for these views alone.
-        unsafe { AtomicView::new(raw.starting_at(start(raw, position)), true) }
+        unsafe { AtomicView::new(raw.starting_at(start(raw, position))) }.in_local_memory()
     }
 }
