@@ -1,4 +1,4 @@
-//! The macros of the `falx` crate, which re-exports and documents them.
+//! The macros of the `falx` crate, which re-exports them. Use them from there.
 
 mod device_copy;
 mod indirectly_callable;
@@ -19,6 +19,8 @@ pub fn derive_device_copy(input: TokenStream) -> TokenStream {
 }
 
 /// Lets `Object<dyn Trait>` hold any `DeviceCopy` type that implements the trait.
+///
+/// It goes on the trait, and changes nothing of it. `falx::Object` has an example.
 #[proc_macro_attribute]
 pub fn polymorphic(arguments: TokenStream, input: TokenStream) -> TokenStream {
     let mut output = input.clone();

@@ -25,6 +25,16 @@ pub(super) type Invariant<T> = PhantomData<fn(&T) -> &T>;
 /// Commands reach a buffer through accessors, such as [`read`](Self::read) and
 /// [`write`](Self::write). From those the runtime orders the commands and copies what is stale. A
 /// clone shares the elements, and they live until the last command that uses them has finished.
+///
+/// ```
+/// use falx::Buffer;
+/// # let q = falx::Queue::new()?;
+/// let grid = Buffer::<usize, 2>::zeroed([2, 3])?;
+/// let right = grid.sub_buffer([0..2, 1..3])?;
+/// q.parallel_for(right.shape(), right.write(), |[row, column], x| *x = 10 * row + column + 1)?;
+/// assert_eq!(grid.to_vec()?, [0, 1, 2, 0, 11, 12]);
+/// # Ok::<(), falx::Error>(())
+/// ```
 pub struct Buffer<T, const D: usize = 1> {
     pub(crate) window: Window<D>,
     /// Whether this is the very handle that a [scope](Self::scope) lends, which no host accessor

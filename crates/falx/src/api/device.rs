@@ -166,6 +166,15 @@ impl fmt::Debug for Device {
 
 /// Builds more checking devices like `sim`, each with memory of its own, to test a program for
 /// several GPUs, a small one, or one that lacks a feature.
+///
+/// ```
+/// use falx::{Buffer, ErrorKind, Queue, Simulator};
+///
+/// let small = Queue::on(&Simulator::new().memory(1 << 10).build())?;
+/// let refused = small.fill(&Buffer::zeroed(1 << 20)?, 7u8).unwrap_err();
+/// assert_eq!(refused.kind(), ErrorKind::OutOfMemory);
+/// # Ok::<(), falx::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use = "call `build` to get the device"]
 pub struct Simulator {

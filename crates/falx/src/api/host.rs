@@ -95,6 +95,13 @@ impl<T: DeviceCopy, const D: usize> Buffer<T, D> {
     /// Waits for all commands that use the buffer, and borrows its elements mutably. Later commands
     /// that use it are accepted at once, and start when the result is dropped.
     ///
+    /// ```
+    /// let buffer = falx::Buffer::from_vec(vec![3, 1, 2]);
+    /// buffer.host_write()?.sort();
+    /// assert_eq!(buffer.host_read()?[..], [1, 2, 3]);
+    /// # Ok::<(), falx::Error>(())
+    /// ```
+    ///
     /// # Errors
     /// As [`host_read`](Self::host_read).
     #[track_caller]

@@ -20,6 +20,22 @@ use crate::{
 /// Submission never waits for the device. Commands that conflict over a buffer run in the order of
 /// their submission, also across queues and devices, and the others may overlap. Dropping a queue
 /// does not stop its commands.
+///
+/// ```
+/// use falx::{Buffer, ErrorKind, Queue};
+///
+/// let q = Queue::new()?;
+/// let (x, y) = (Buffer::from_vec(vec![1, 2, 3]), Buffer::from_vec(vec![0; 3]));
+/// q.copy(&x, &y)?;
+/// q.host_task(y.write(), |y| y.reverse())?;
+/// assert_eq!(y.to_vec()?, [3, 2, 1]);
+///
+/// // A failure comes back from whatever depends on it.
+/// q.parallel_for(3, (x.read(), y.write()), |i, (x, y)| *y = x[i + 1])?;
+/// let error = y.to_vec().unwrap_err();
+/// assert_eq!((error.kind(), error.work_item()), (ErrorKind::Panic, Some(&[2][..])));
+/// # Ok::<(), falx::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Queue {
     pub(super) shared: Arc<Shared>,
