@@ -12,6 +12,7 @@ mod captures;
 mod collect;
 mod descriptors;
 mod embed;
+mod graphs;
 mod kernel;
 mod library;
 mod llvm;

@@ -4,8 +4,8 @@ use petgraph::algo::kosaraju_scc;
 use petgraph::prelude::DiGraphMap;
 use rustc_hash::FxHashMap;
 
-use crate::library;
 use crate::llvm::{Module, Opcode, Value};
+use crate::{graphs, library};
 
 fn call_graph<'c>(module: &Module<'c>) -> DiGraphMap<Value<'c>, ()> {
     let mut graph = DiGraphMap::new();
@@ -27,10 +27,7 @@ pub fn recursive<'c>(module: &Module<'c>) -> Vec<Value<'c>> {
 
 /// The groups of functions in which each can call all.
 pub fn cycles<'c>(module: &Module<'c>) -> Vec<Vec<Value<'c>>> {
-    let graph = call_graph(module);
-    let is_cycle =
-        |group: &Vec<Value<'c>>| group.len() > 1 || graph.contains_edge(group[0], group[0]);
-    kosaraju_scc(&graph).into_iter().filter(is_cycle).collect()
+    graphs::cycles(&call_graph(module))
 }
 
 /// Makes each recursive function check the stack first. On a GPU, overflow would lose the context.

@@ -4,9 +4,9 @@
 //! type, and LLVM gives up instead. So each such variable gets a stand-in that LLVM takes to be
 //! external, and the text is mended afterwards.
 
-use petgraph::algo::kosaraju_scc;
 use petgraph::prelude::DiGraphMap;
 
+use crate::graphs;
 use crate::llvm::{Exposure, Module, Value};
 
 const SUFFIX: &str = "$ahead";
@@ -24,8 +24,7 @@ pub fn cut<'c>(module: &Module<'c>) -> Vec<String> {
             }
         }
     }
-    let is_cycle = |group: &Vec<_>| group.len() > 1 || graph.contains_edge(group[0], group[0]);
-    let on_cycles = kosaraju_scc(&graph).into_iter().filter(is_cycle).flatten();
+    let on_cycles = graphs::cycles(&graph).into_iter().flatten();
     let cut_one = |variable: Value<'c>| {
         let name = variable.name().to_owned();
         let ahead = module.add_variable(&format!("{name}{SUFFIX}"), variable.value_type());

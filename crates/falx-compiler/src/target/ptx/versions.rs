@@ -5,10 +5,10 @@
 //! all such questions first, and runs a copy of the kernel without them if none can fail. Barriers
 //! meet by count, so warps of one group may run different copies.
 
-use petgraph::algo::kosaraju_scc;
 use petgraph::prelude::DiGraphMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::graphs;
 use crate::llvm::{Block, Builder, Kind, Module, Opcode, Predicate, Result, Value};
 
 /// Fewer checks cost less than a second copy takes to compile.
@@ -139,12 +139,7 @@ pub fn split<'c>(module: &Module<'c>, entry: Value<'c>) -> Result<bool> {
 fn in_loops<'c>(function: Value<'c>) -> FxHashSet<Block<'c>> {
     let edges = |from: Block<'c>| from.successors().into_iter().map(move |to| (from, to));
     let graph = DiGraphMap::<_, ()>::from_edges(function.blocks().into_iter().flat_map(edges));
-    let is_loop = |part: &Vec<_>| part.len() > 1 || graph.contains_edge(part[0], part[0]);
-    kosaraju_scc(&graph)
-        .into_iter()
-        .filter(is_loop)
-        .flatten()
-        .collect()
+    graphs::cycles(&graph).into_iter().flatten().collect()
 }
 
 fn check(block: Block<'_>) -> Option<Check<'_>> {

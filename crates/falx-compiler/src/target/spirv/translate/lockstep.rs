@@ -6,13 +6,13 @@
 //! work-item into a tail. So one that has ended can still follow them.
 
 use petgraph::algo::dominators::simple_fast;
-use petgraph::algo::kosaraju_scc;
 use petgraph::prelude::DiGraphMap;
 use petgraph::visit::Reversed;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::in_order;
 use super::calls::SHARED_BY_GROUP;
+use crate::graphs;
 use crate::library::BARRIER;
 use crate::llvm::{Block, Kind, Opcode, Value};
 
@@ -44,13 +44,7 @@ impl<'c> Lockstep<'c> {
     pub fn find(kernel: Value<'c>) -> Option<Self> {
         let blocks = in_order(kernel);
         let graph = before_barriers(&blocks);
-        let is_loop =
-            |group: &Vec<Block<'c>>| group.len() > 1 || graph.contains_edge(group[0], group[0]);
-        let repeated = kosaraju_scc(&graph)
-            .into_iter()
-            .filter(is_loop)
-            .flatten()
-            .collect();
+        let repeated = graphs::cycles(&graph).into_iter().flatten().collect();
         let joins = joins(&graph);
         let mut plan = Self {
             graph,
