@@ -1,9 +1,7 @@
 //! Where a kernel has no image, `cpu` runs its closure, and a test of it would show nothing about
 //! the compiler.
 
-use falx_image::catalog::Catalog;
-
-use crate::support::compiled_queue;
+use crate::support::{catalog, compiled_queue, images};
 
 /// The modules and tests whose kernels are meant to be refused by some device.
 const EXEMPT: &[&str] = &[
@@ -15,11 +13,11 @@ const EXEMPT: &[&str] = &[
 #[test]
 fn the_suites_kernels_have_images_for_every_device() {
     let Some(_) = compiled_queue() else { return };
-    let catalog = Catalog::decode(falx_image::sections::catalog().unwrap()).unwrap();
-    assert_ne!(catalog.iter().count(), 0);
+    let targets = catalog().targets;
+    assert_ne!(images().count(), 0);
 
     let mut missing = Vec::new();
-    for kernel in catalog.iter().map(Result::unwrap) {
+    for kernel in images() {
         if !EXEMPT
             .iter()
             .any(|name| kernel.name.contains(&format!("::{name}::")))
@@ -33,9 +31,7 @@ fn the_suites_kernels_have_images_for_every_device() {
             missing.extend(
                 reasons
                     .into_iter()
-                    .filter_map(|(backend, reason)| {
-                        reason.filter(|_| catalog.targets.contains(backend))
-                    })
+                    .filter_map(|(backend, reason)| reason.filter(|_| targets.contains(backend)))
                     .map(|reason| format!("{}: {reason}", kernel.name)),
             );
         }
@@ -46,7 +42,7 @@ fn the_suites_kernels_have_images_for_every_device() {
 #[test]
 fn no_image_has_a_jump_table_for_the_driver_to_crash_on() {
     let Some(_) = compiled_queue() else { return };
-    for kernel in crate::support::images() {
+    for kernel in images() {
         let has_table = kernel.ptx.is_ok_and(|ptx| ptx.text.contains("brx.idx"));
         assert!(!has_table, "{}", kernel.name);
     }

@@ -7,6 +7,7 @@ use std::io::Write;
 use std::sync::mpsc;
 
 use falx::{DeviceKind, Error, ErrorKind, Event, Queue, Result};
+use falx_image::catalog::{Catalog, Images};
 
 /// A new queue on the device under test.
 pub fn queue() -> Queue {
@@ -69,9 +70,13 @@ pub fn gate(q: &Queue) -> Result<(mpsc::Sender<()>, Event)> {
     Ok((open, q.host_task((), move |()| _ = closed.recv())?))
 }
 
+/// The device code of these tests.
+pub fn catalog() -> Catalog<'static> {
+    Catalog::decode(falx_image::sections::catalog().unwrap()).unwrap()
+}
+
 /// What the compiler made of every kernel in these tests.
-pub fn images() -> impl Iterator<Item = falx_image::catalog::Images> {
-    let catalog = falx_image::catalog::Catalog::decode(falx_image::sections::catalog().unwrap());
-    let all: Result<Vec<_>, _> = catalog.unwrap().iter().collect();
+pub fn images() -> impl Iterator<Item = Images> {
+    let all: Result<Vec<_>, _> = catalog().iter().collect();
     all.unwrap().into_iter()
 }
