@@ -36,7 +36,7 @@ pub use api::buffer::Buffer;
 pub use api::bundle::{Kernel, KernelBundle};
 #[cfg(feature = "cudarc")]
 pub use api::cuda;
-pub use api::device::{Device, Simulator};
+pub use api::device::Device;
 pub use api::discovery::{Absence, Discovery, discover};
 pub use api::event::{Event, Timing};
 pub use api::grouped::Grouped;
@@ -46,6 +46,7 @@ pub use api::options;
 pub use api::queue::{Queue, QueueBuilder};
 pub use api::range::{Id, Range, Shape, SingleTask};
 pub use api::recording::Recording;
+pub use api::simulator::Simulator;
 pub use api::submission::Submission;
 pub use api::usm;
 pub use backend::{Aspect, DeviceKind, Limits};

@@ -151,7 +151,7 @@ impl<C: Config> Submission<'_, C> {
     /// See [`Queue::replay`].
     #[track_caller]
     pub fn replay(self, recording: &Recording) -> Result<Event> {
-        let (label, queue) = (self.draft.label("replay"), self.draft.queue());
+        let (label, queue) = (self.draft.label("replay"), self.draft.queue);
         if *queue.device() != recording.device {
             return Err(error!(
                 InvalidUse,

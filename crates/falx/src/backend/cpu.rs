@@ -119,17 +119,11 @@ impl Backend for Cpu {
     unsafe fn run(&self, op: &Op) -> Result<()> {
         // SAFETY: the caller vouches for the operation's memory.
         unsafe {
-            match op {
-                Op::Kernel(call) => {
-                    let lanes = self.lanes(call.kernel);
-                    return Run::launch(call, STACK, None, |run| spread(call, run, lanes));
-                }
-                Op::Copy(transfer) => host::copy(transfer),
-                Op::Fill(fill) => host::fill(fill),
-                Op::Prefetch { .. } => {}
-            }
+            host::run(op, |call| {
+                let lanes = self.lanes(call.kernel);
+                Run::launch(call, STACK, None, |run| spread(call, run, lanes))
+            })
         }
-        Ok(())
     }
 
     fn record(self: Arc<Self>, ops: Vec<Op>) -> Result<Arc<dyn Replay>> {

@@ -1,12 +1,9 @@
-//! A kernel as back ends see it: its descriptor, what the compiler made of it, and its arguments.
+//! A kernel as back ends see it: its descriptor, and what the compiler made of it.
 
-use std::alloc::{self, Layout};
-use std::ptr::{self, NonNull};
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicU64;
 
 use falx_image::catalog::{self, Catalog, HostImage, Images, Needs, Requirement};
-use falx_image::group::Group;
 use falx_image::launch::Entry;
 use falx_image::{descriptor, sections};
 use parking_lot::RwLock;
@@ -116,99 +113,4 @@ pub(crate) struct Code {
     /// Means something only to the back end that made it.
     pub handle: usize,
     pub needs: Needs,
-}
-
-/// How much a launch gets of each thing that its image [`Needs`], in bytes.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Sizes {
-    /// For each work-item. The default depends on the device.
-    pub stack: Option<usize>,
-    pub heap: usize,
-    pub output: usize,
-    /// For a kernel over an nd-range.
-    pub groups: Option<Groups>,
-}
-
-/// The work-groups of a launch.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Groups {
-    pub size: [usize; 3],
-    pub sub_group_size: usize,
-    /// Final only in a [`Call`](super::Call).
-    pub local_bytes: usize,
-}
-
-impl Groups {
-    pub fn items(&self) -> usize {
-        self.size.iter().product()
-    }
-
-    pub fn context(&self) -> Group {
-        Group {
-            size: self.size,
-            local_bytes: self.local_bytes,
-            sub_group_size: self.sub_group_size,
-            ..Group::NONE
-        }
-    }
-}
-
-impl Default for Sizes {
-    fn default() -> Self {
-        Self {
-            stack: None,
-            heap: 64 << 20,
-            output: 1 << 20,
-            groups: None,
-        }
-    }
-}
-
-impl Sizes {
-    /// The stack for recursion in an image, unless the launch sets it. A GPU reserves this much for
-    /// each of some 300,000 threads.
-    pub const DEVICE_STACK: usize = 8 << 10;
-}
-
-/// The bytes of a closure and its accessors' data, padding and all.
-pub(crate) struct Arguments {
-    start: NonNull<u8>,
-    layout: Layout,
-}
-
-// SAFETY: the bytes never change, and kernels are `Send + Sync`.
-unsafe impl Send for Arguments {}
-// SAFETY: as above.
-unsafe impl Sync for Arguments {}
-
-impl Arguments {
-    /// # Safety
-    /// `value` points at a value of this layout.
-    pub unsafe fn copy(value: *const u8, layout: Layout) -> Self {
-        let size = layout.size();
-        // A device takes at least one byte.
-        let layout = layout.extend_packed(Layout::new::<u8>()).unwrap_or(layout);
-        // SAFETY: the layout is not empty.
-        let start = NonNull::new(unsafe { alloc::alloc(layout) })
-            .unwrap_or_else(|| alloc::handle_alloc_error(layout));
-        // SAFETY: both have room for `size` bytes.
-        unsafe { ptr::copy_nonoverlapping(value, start.as_ptr(), size) };
-        Self { start, layout }
-    }
-
-    /// It has at least one byte.
-    pub fn layout(&self) -> Layout {
-        self.layout
-    }
-
-    pub fn as_ptr(&self) -> *const u8 {
-        self.start.as_ptr()
-    }
-}
-
-impl Drop for Arguments {
-    fn drop(&mut self) {
-        // SAFETY: `copy` allocated it with this layout.
-        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) };
-    }
 }

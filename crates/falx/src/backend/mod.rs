@@ -2,6 +2,7 @@
 //!
 //! Everything that reaches a back end has been checked, and is in the device's own addresses.
 
+mod arguments;
 pub(crate) mod cpu;
 pub(crate) mod cuda;
 pub(crate) mod host;
@@ -12,17 +13,20 @@ mod op;
 pub(crate) mod opencl;
 mod report;
 pub(crate) mod sim;
+mod sizes;
 mod streams;
 
 use std::alloc::Layout;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+pub(crate) use arguments::Arguments;
 pub use info::{Aspect, DeviceKind, Limits};
 pub(crate) use info::{Found, Info};
-pub(crate) use kernel::{Arguments, Code, Groups, Kernel, Sizes};
+pub(crate) use kernel::{Code, Kernel};
 pub(crate) use memory::{Memory, MemoryKind};
 pub(crate) use op::{Block, Call, Fill, Label, Op, Transfer};
+pub(crate) use sizes::{Groups, Sizes};
 pub(crate) use streams::{Prior, Span, Streams, Ticket};
 
 use crate::Result;

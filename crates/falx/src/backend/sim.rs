@@ -116,20 +116,14 @@ impl Backend for Sim {
     unsafe fn run(&self, op: &Op) -> Result<()> {
         // SAFETY: the caller vouches for the operation's memory, and the runs are disjoint.
         unsafe {
-            match op {
-                Op::Kernel(call) => {
-                    let runs = shuffled(call.units(), seed());
-                    Run::launch(call, Sizes::DEVICE_STACK, Some(seed()), |run| {
-                        run.work(runs)
-                    })
-                    .map_err(|error| error.reword(|m| format!("{m} ({})", seed_note(seed()))))?;
-                }
-                Op::Copy(transfer) => host::copy(transfer),
-                Op::Fill(fill) => host::fill(fill),
-                Op::Prefetch { .. } => {}
-            }
+            host::run(op, |call| {
+                let runs = shuffled(call.units(), seed());
+                Run::launch(call, Sizes::DEVICE_STACK, Some(seed()), |run| {
+                    run.work(runs)
+                })
+                .map_err(|error| error.reword(|m| format!("{m} ({})", seed_note(seed()))))
+            })
         }
-        Ok(())
     }
 
     fn record(self: Arc<Self>, ops: Vec<Op>) -> Result<Arc<dyn Replay>> {

@@ -24,8 +24,8 @@ use parking_lot::Mutex;
 pub use lent::{Lend, Lent, LentMut};
 
 use super::accessor::Binder;
+use super::draft::refused;
 use super::options::sealed::Config;
-use super::submission::refused;
 use crate::error::error;
 use crate::runtime::Work;
 use crate::{Event, Queue, Result, Submission};
@@ -88,7 +88,7 @@ impl<C: Config> Submission<'_, C> {
         A: Lend,
         F: for<'a> FnOnce(&'a Arc<CudaStream>, A::Lent<'a>) -> TaskResult + Send + 'static,
     {
-        let (label, queue) = (self.draft.label("CUDA task"), self.draft.queue().clone());
+        let (label, queue) = (self.draft.label("CUDA task"), self.draft.queue.clone());
         let backend = &queue.shared.backend;
         let mut binder = Binder::new(Some(backend), &[]);
         let (stream, addresses) = (queue.cuda_stream())

@@ -11,8 +11,24 @@ use std::sync::Arc;
 
 pub(super) use launch::{Run, closure, image};
 
-use super::{Backend, Fill, Op, Replay, Transfer};
+use super::{Backend, Call, Fill, Op, Replay, Transfer};
 use crate::Result;
+
+/// Does one operation, with `launch` for a kernel.
+///
+/// # Safety
+/// As [`Backend::run`].
+pub(super) unsafe fn run(op: &Op, launch: impl FnOnce(&Call) -> Result<()>) -> Result<()> {
+    match op {
+        Op::Kernel(call) => return launch(call),
+        // SAFETY: the caller vouches for the operation's memory.
+        Op::Copy(transfer) => unsafe { copy(transfer) },
+        // SAFETY: as above.
+        Op::Fill(pattern) => unsafe { fill(pattern) },
+        Op::Prefetch { .. } => {}
+    }
+    Ok(())
+}
 
 /// # Safety
 /// As [`Backend::run`].
@@ -25,7 +41,7 @@ pub(crate) unsafe fn copy(Transfer { from, to }: &Transfer) {
 
 /// # Safety
 /// As [`Backend::run`].
-pub(super) unsafe fn fill(Fill { to, pattern }: &Fill) {
+unsafe fn fill(Fill { to, pattern }: &Fill) {
     // Doubling stops at a size that stays in the cache.
     let most = 16384usize.next_multiple_of(pattern.len());
     for row in to.rows() {

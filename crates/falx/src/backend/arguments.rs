@@ -1,0 +1,47 @@
+//! What a launch sends to the device, with its type forgotten.
+
+use std::alloc::{self, Layout};
+use std::ptr::{self, NonNull};
+
+/// The bytes of a closure and its accessors' data, padding and all.
+pub(crate) struct Arguments {
+    start: NonNull<u8>,
+    layout: Layout,
+}
+
+// SAFETY: the bytes never change, and kernels are `Send + Sync`.
+unsafe impl Send for Arguments {}
+// SAFETY: as above.
+unsafe impl Sync for Arguments {}
+
+impl Arguments {
+    /// # Safety
+    /// `value` points at a value of this layout.
+    pub unsafe fn copy(value: *const u8, layout: Layout) -> Self {
+        let size = layout.size();
+        // A device takes at least one byte.
+        let layout = layout.extend_packed(Layout::new::<u8>()).unwrap_or(layout);
+        // SAFETY: the layout is not empty.
+        let start = NonNull::new(unsafe { alloc::alloc(layout) })
+            .unwrap_or_else(|| alloc::handle_alloc_error(layout));
+        // SAFETY: both have room for `size` bytes.
+        unsafe { ptr::copy_nonoverlapping(value, start.as_ptr(), size) };
+        Self { start, layout }
+    }
+
+    /// It has at least one byte.
+    pub fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    pub fn as_ptr(&self) -> *const u8 {
+        self.start.as_ptr()
+    }
+}
+
+impl Drop for Arguments {
+    fn drop(&mut self) {
+        // SAFETY: `copy` allocated it with this layout.
+        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) };
+    }
+}
