@@ -2,8 +2,9 @@
 
 use std::marker::PhantomData;
 use std::ops::{Index, IndexMut};
+use std::ptr::slice_from_raw_parts_mut;
 
-use super::raw::{Raw, exclusive, shared};
+use super::raw::{Raw, bounds_check, exclusive, shared};
 use super::view::view;
 
 /// Elements to read, indexed by `[row, column]` or `[plane, row, column]`.
@@ -26,6 +27,19 @@ macro_rules! indexed {
     ($view:ident) => {
         view!($view);
 
+        impl<T> $view<'_, T, 2> {
+            /// One row's elements.
+            ///
+            /// # Panics
+            /// If the row is out of range.
+            #[inline(always)]
+            #[track_caller]
+            pub fn row(&self, row: usize) -> &[T] {
+                // SAFETY: the view borrows these elements.
+                unsafe { shared(checked_row(&self.raw, row)) }
+            }
+        }
+
         impl<T, const D: usize> Index<[usize; D]> for $view<'_, T, D> {
             type Output = T;
 
@@ -47,4 +61,34 @@ impl<T, const D: usize> IndexMut<[usize; D]> for ViewMut<'_, T, D> {
         // SAFETY: the element is one of those that the view borrows.
         unsafe { exclusive(self.raw.checked_element(index)) }
     }
+}
+
+impl<T> ViewMut<'_, T, 2> {
+    /// One row's elements, for code that takes a slice.
+    ///
+    /// ```
+    /// let grid = falx::Buffer::from_shape_vec([3, 3], (1..=9).collect())?;
+    /// let (top, rest) = (grid.read().range([0..1, 0..2]), grid.write().range([1..3, 1..3]));
+    /// falx::Queue::new()?.host_task((top, rest), |(top, mut rest)| {
+    ///     rest.row_mut(1).copy_from_slice(top.row(0))
+    /// })?;
+    /// assert_eq!(grid.to_vec()?, [1, 2, 3, 4, 5, 6, 7, 1, 2]);
+    /// # falx::Result::Ok(())
+    /// ```
+    ///
+    /// # Panics
+    /// If the row is out of range.
+    #[inline(always)]
+    #[track_caller]
+    pub fn row_mut(&mut self, row: usize) -> &mut [T] {
+        // SAFETY: the view borrows these elements exclusively.
+        unsafe { exclusive(checked_row(&self.raw, row)) }
+    }
+}
+
+#[inline(always)]
+#[track_caller]
+fn checked_row<T>(raw: &Raw<2>, row: usize) -> *mut [T] {
+    bounds_check(row, raw.shape[0]);
+    slice_from_raw_parts_mut(raw.element([row, 0]), raw.shape[1])
 }
