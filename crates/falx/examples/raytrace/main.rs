@@ -16,7 +16,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
-use falx::{Buffer, DeviceCopy, Event, PointerMapper, Queue};
+use falx::options::Contract;
+use falx::{Buffer, DeviceCopy, Event, NdRange, PointerMapper, Queue};
 use glam::Vec3;
 use optics::ray::Random;
 use rand::SeedableRng;
@@ -37,6 +38,10 @@ usage: raytrace [OPTIONS]
 /// Progress is reported after this many samples of each pixel.
 const SAMPLES_PER_PASS: u32 = 8;
 
+/// A work-group's pixels. A square's paths are more alike than a row's, and in a small group few
+/// work-items wait for the longest.
+const TILE: [usize; 2] = [8, 8];
+
 #[derive(Clone, Copy, Default, DeviceCopy)]
 struct Pixel {
     light: Vec3,
@@ -54,7 +59,9 @@ struct Pass {
 }
 
 impl Pass {
-    fn expose(&self, [y, x]: [usize; 2], things: &impl Things, pixel: &mut Pixel) {
+    fn expose(&self, [y, x]: [usize; 2], things: &impl Things, pixel: Option<&mut Pixel>) {
+        // Tiles may reach past the picture's edge.
+        let Some(pixel) = pixel else { return };
         let mut world = World::new(things, self.sky);
         let seed = u64::from(self.first) << 32 | (y * self.width + x) as u64;
         let mut random = Random::seed_from_u64(seed);
@@ -69,15 +76,16 @@ fn render(q: &Queue, width: usize, samples: u32, objects: Option<usize>) -> falx
     let height = width * 9 / 16;
     let (camera, sky) = (scene::camera(width, height), scene::sky());
     let things = scene::things(objects.unwrap_or(0));
-    let film = Buffer::from_vec(vec![Pixel::default(); width * height]);
+    let film = Buffer::from_shape_vec([height, width], vec![Pixel::default(); width * height])?;
+    let tiles = NdRange::covering([height, width], TILE);
 
     let submit: &dyn Fn(Pass) -> falx::Result<Event> = if objects.is_some() {
         let mapper = PointerMapper::new();
         let (root, film) = (bvh::build(&mapper, &things)?, &film);
         &move |pass| {
-            let accessors = (mapper.read(), film.write());
-            q.parallel_for([height, width], accessors, move |id, (memory, pixel)| {
-                pass.expose(id, &Bvh { memory, root }, pixel)
+            let accessors = (mapper.read(), film.write_padded());
+            q.parallel_for(tiles, accessors, move |item, (memory, pixel)| {
+                pass.expose(item.global_id(), &Bvh { memory, root }, pixel)
             })
         }
     } else {
@@ -85,12 +93,14 @@ fn render(q: &Queue, width: usize, samples: u32, objects: Option<usize>) -> falx
         let (shapes, materials, film) =
             (Buffer::from_vec(shapes), Buffer::from_vec(materials), &film);
         &move |pass| {
-            let accessors = (shapes.read(), materials.read(), film.write());
-            q.parallel_for(
-                [height, width],
+            let accessors = (shapes.read(), materials.read(), film.write_padded());
+            // CUDA contracts by default. The other kernel does not, because among pebbles a change
+            // of rounding sends too many paths astray for `--compare`.
+            q.with(Contract).parallel_for(
+                tiles,
                 accessors,
-                move |id, (shapes, materials, pixel)| {
-                    pass.expose(id, &List { shapes, materials }, pixel)
+                move |item, (shapes, materials, pixel)| {
+                    pass.expose(item.global_id(), &List { shapes, materials }, pixel)
                 },
             )
         }

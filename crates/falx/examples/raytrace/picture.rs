@@ -9,8 +9,8 @@ use glam::Vec3;
 
 /// The largest [`Picture::difference`] between two devices that draw the same samples.
 ///
-/// Their arithmetic is the same, but `sin`, `cos` and `exp` may differ in the last bits, which now
-/// and then sends a path another way.
+/// Contraction, `sin`, `cos` and `exp` may differ in the last bits, which now and then sends a path
+/// another way.
 pub const TOLERANCE: f64 = 0.1;
 
 pub struct Picture {
