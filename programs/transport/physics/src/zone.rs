@@ -1,0 +1,55 @@
+//! Moves particles through zones that lie one inside the next.
+
+use rand::RngExt;
+
+use crate::Random;
+use crate::medium::Medium;
+use crate::particle::{Fate, Particle};
+use crate::solid::Solid;
+
+/// A medium that fills a solid, except for the zone before it in the list.
+pub trait Zone {
+    /// Its outer boundary.
+    fn solid(&self) -> &dyn Solid;
+
+    /// What fills it.
+    fn medium(&self) -> &dyn Medium;
+}
+
+/// Takes a particle that still flies to its next collision or boundary.
+fn step(zones: &[impl Zone], particle: &mut Particle, random: &mut Random) {
+    let (here, medium) = (particle.zone, zones[particle.zone].medium());
+    let span = |zone: usize| {
+        zones[zone]
+            .solid()
+            .span(particle.position, particle.direction)
+    };
+    // The middle of a span tells a solid ahead from one just left, whatever the rounding.
+    let inner =
+        (here.checked_sub(1).map(span)).filter(|it| !it.is_empty() && it.start + it.end > 0.0);
+    let (boundary, beyond) = match inner {
+        Some(inner) => (inner.start, here - 1),
+        None => (span(here).end, here + 1),
+    };
+
+    let flight = -(1.0 - random.random::<f64>()).ln() / medium.cross_section();
+    if flight < boundary {
+        particle.fly(flight);
+        particle.collisions += 1;
+        medium.collide(particle, random);
+    } else {
+        particle.fly(boundary);
+        particle.zone = beyond;
+        particle.fate = (beyond == zones.len()).then_some(Fate::Leaked);
+    }
+}
+
+/// Takes up to `events` steps, and fewer if the history ends.
+pub fn follow(zones: &[impl Zone], particle: &mut Particle, random: &mut Random, events: u32) {
+    for _ in 0..events {
+        if particle.fate.is_some() {
+            break;
+        }
+        step(zones, particle, random);
+    }
+}
