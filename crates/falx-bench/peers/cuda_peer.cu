@@ -6,17 +6,12 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <cstdint>
-#include <cstdio>
-#include <cstdlib>
 #include <cub/cub.cuh>
 #include <new>
 #include <string_view>
 #include <vector>
 
-using u32 = std::uint32_t;
-using u64 = std::uint64_t;
-#define BOTH __host__ __device__
+#include "common.cuh"
 
 constexpr int kWarmups = 3, kRepeats = 21, kBlock = 256;
 
@@ -31,11 +26,6 @@ BOTH constexpr u32 mix(u32 x) {
 constexpr u32 lhs(u32 i) { return mix(i) & 7; }
 constexpr u32 rhs(u32 i) { return (mix(i) >> 8) & 7; }
 
-void require(bool ok, const char *why = "wrong result") {
-  if (!ok) std::fprintf(stderr, "%s\n", why), std::exit(1);
-}
-void check(cudaError_t e) { require(e == cudaSuccess, cudaGetErrorString(e)); }
-
 template <class F> double median_seconds(F run) {
   using clock = std::chrono::steady_clock;
   std::vector<double> times;
@@ -49,26 +39,6 @@ template <class F> double median_seconds(F run) {
   std::sort(times.begin(), times.end());
   return times[kRepeats / 2];
 }
-
-template <class T> struct Array {
-  T *data;
-  size_t n;
-  explicit Array(size_t n) : n(n) { check(cudaMalloc(&data, n * sizeof(T))); }
-  template <class F> Array(size_t n, F f) : Array(n) {
-    std::vector<T> host(n);
-    for (u32 i = 0; i < n; ++i) host[i] = f(i);
-    check(cudaMemcpy(data, host.data(), n * sizeof(T), cudaMemcpyHostToDevice));
-  }
-  Array(const Array &) = delete;
-  ~Array() { cudaFree(data); }
-  std::vector<T> host() const {
-    std::vector<T> out(n);
-    check(cudaMemcpy(out.data(), data, n * sizeof(T), cudaMemcpyDeviceToHost));
-    return out;
-  }
-};
-
-__device__ size_t global_id() { return size_t(blockIdx.x) * blockDim.x + threadIdx.x; }
 
 __global__ void triad_kernel(double *a, const double *b, const double *c, size_t n) {
   if (const size_t i = global_id(); i < n) a[i] = b[i] + 3.0 * c[i];
