@@ -1,0 +1,77 @@
+//! How to start a workload, and to read its figure from what its program prints.
+
+use std::process::Command;
+
+use crate::programs::{Program, Shelf};
+
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub program: Program,
+    pub workload: &'static str,
+    arguments: &'static [&'static str],
+}
+
+pub struct Figure {
+    pub value: f64,
+    pub unit: String,
+    /// BabelStream has none, since it validates its arrays, and the ray tracer compares pictures.
+    pub checksum: Option<u64>,
+}
+
+impl Run {
+    pub fn new(program: Program, workload: &'static str) -> Self {
+        Self {
+            program,
+            workload,
+            arguments: &[],
+        }
+    }
+
+    pub fn with(self, arguments: &'static [&'static str]) -> Self {
+        Self { arguments, ..self }
+    }
+
+    pub fn command(&self, shelf: &Shelf, device: &str) -> Command {
+        use Program::{CudaRaytrace, CudaStream, Raytrace, Stream};
+        let mut command = shelf.command(self.program);
+        command.env("FALX_DEVICE", device).args(self.arguments);
+        if !matches!(self.program, Stream | CudaStream | Raytrace | CudaRaytrace) {
+            command.arg(self.workload);
+        }
+        if self.workload == "first_launch" {
+            command.env("CUDA_CACHE_DISABLE", "1");
+        }
+        command
+    }
+
+    /// How far its checksum may be from a peer's. These two round a sum of floats.
+    pub fn tolerance(&self) -> u64 {
+        (self.workload.starts_with("nbody") || self.workload == "math").into()
+    }
+
+    pub fn figure(&self, output: &str) -> Option<Figure> {
+        let figure = |value: &str, scale: f64, unit: &str, checksum| {
+            let (value, unit) = (value.parse::<f64>().ok()? * scale, unit.into());
+            value.is_finite().then_some(Figure {
+                value,
+                unit,
+                checksum,
+            })
+        };
+        let stream_kernel = self.workload.strip_prefix("stream_");
+        output.lines().find_map(
+            |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+                [.., rate, "million", "rays", "per", "second"] => {
+                    figure(rate, 1.0, "Mrays/s", None)
+                }
+                [name, rate, _, _, _] if stream_kernel == Some(&name.to_lowercase()) => {
+                    figure(rate, 1e-3, "GB/s", None)
+                }
+                [name, value, unit, checksum] if name == self.workload => {
+                    figure(value, 1.0, unit, Some(checksum.parse().ok()?))
+                }
+                _ => None,
+            },
+        )
+    }
+}
