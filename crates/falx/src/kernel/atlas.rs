@@ -1,9 +1,10 @@
 //! How a kernel finds what a virtual pointer points at.
 //!
-//! Addresses are divided into zones. A zone's longest [`Run`] of like blocks is found and checked by
-//! arithmetic alone, which covers most of a tree or a list. Failing that, its largest block is tried,
-//! and then its directory. Every record names its own addresses, so the table of zones is indexed by
-//! the low bits of a zone's number, and any address may be looked up in it.
+//! Addresses are divided into zones. The longest [`Chain`] of like blocks, which is most of a tree
+//! or a list, is checked by arithmetic alone and costs one small load. Next comes the longest
+//! [`Run`] in the address's zone, then its largest block, and then its directory. Every record names
+//! its own addresses, so the tables are indexed by the low bits of a zone's number, and any address
+//! may be looked up in them.
 
 use std::any::TypeId;
 use std::hint::cold_path;
@@ -70,6 +71,16 @@ impl Run {
     }
 }
 
+/// Blocks of one tag and size that follow each other in addresses, through any number of zones.
+/// Each is as far from its address as the run of the zone that it starts in.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Chain {
+    pub start: u64,
+    /// Under 4 GiB, so that offsets are 32 bits.
+    pub span: u64,
+    pub key: u64,
+}
+
 /// One block.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -118,11 +129,13 @@ impl Rank {
     }
 }
 
-/// A table of `mask + 1` [`Run`]s, then as many [`Zone`]s, then the address of each store.
+/// A table of `mask + 1` [`Run`]s, then as many [`Zone`]s, then what each run adds to an address,
+/// then the address of each store.
 #[derive(Clone, Copy, Debug)]
 pub struct Atlas {
     pub(crate) table: *const u8,
     pub(crate) mask: usize,
+    pub(crate) chain: Chain,
 }
 
 // SAFETY: it is only an address. The task graph decides who may use it.
@@ -154,17 +167,24 @@ impl Atlas {
             return (self.table as usize & !(MOST_ALIGNMENT as usize - 1)) as *mut T;
         }
         let size = size_of::<T>() as u64;
+        let is_one_small =
+            const { align_of::<T>() as u64 <= GRANULE && size_of::<T>() as u64 <= LARGEST_SMALL }
+                && len == 1;
+        let is_among = |start: u64, span: u64, key: u64| {
+            let stride = const { size_of::<T>().next_multiple_of(GRANULE as usize) as u32 };
+            let offset = address.wrapping_sub(start);
+            let span = if key == Run::key(tag, size) { span } else { 0 };
+            (offset < span) & (offset as u32).is_multiple_of(stride)
+        };
+        if is_one_small && is_among(self.chain.start, self.chain.span, self.chain.key) {
+            // SAFETY: the mask keeps the index within the table.
+            let shift: u64 = unsafe { record(self.shifts().cast(), self.slot(address)) };
+            return address.wrapping_add(shift) as *mut T;
+        }
         // SAFETY: the caller vouches for the atlas.
         let run = unsafe { self.run(address) };
-        let offset = address.wrapping_sub(run.start);
-        if const { align_of::<T>() as u64 <= GRANULE && size_of::<T>() as u64 <= LARGEST_SMALL }
-            && len == 1
-        {
-            let stride = const { size_of::<T>().next_multiple_of(GRANULE as usize) as u32 };
-            let is_block = (offset as u32).is_multiple_of(stride);
-            if (offset < run.span) & (run.key == Run::key(tag, size)) & is_block {
-                return run.memory.wrapping_add(offset) as *mut T;
-            }
+        if is_one_small && is_among(run.start, run.span, run.key) {
+            return run.memory.wrapping_add(address.wrapping_sub(run.start)) as *mut T;
         }
 
         // SAFETY: as above.
@@ -198,9 +218,28 @@ impl Atlas {
     }
 
     #[inline(always)]
+    fn slot(self, address: u64) -> usize {
+        (address / ZONE) as usize & self.mask
+    }
+
+    #[inline(always)]
+    fn zones(self) -> *const Zone {
+        (self
+            .table
+            .cast::<Run>()
+            .wrapping_add(self.mask.wrapping_add(1)))
+        .cast()
+    }
+
+    #[inline(always)]
+    fn shifts(self) -> *const u64 {
+        self.zones().wrapping_add(self.mask.wrapping_add(1)).cast()
+    }
+
+    #[inline(always)]
     unsafe fn run(self, address: u64) -> Run {
         // SAFETY: the mask keeps the index within the table.
-        unsafe { record(self.table, (address / ZONE) as usize & self.mask) }
+        unsafe { record(self.table, self.slot(address)) }
     }
 
     /// The block that `address` is in, and where that address is on the device.
@@ -208,12 +247,11 @@ impl Atlas {
     #[track_caller]
     unsafe fn block(self, address: u64, run: Run) -> (Entry, u64) {
         let contains = |block: &Entry| address.wrapping_sub(block.start) < block.size;
-        let slots = self.mask.wrapping_add(1);
-        let zones = (self.table.cast::<Run>().wrapping_add(slots)).cast::<Zone>();
+        let stores = self.shifts().wrapping_add(self.mask.wrapping_add(1));
         // SAFETY: the mask and the number of ranks keep those indices in range. Ranks count only
         // entries that exist, and entries name only stores that do.
         unsafe {
-            let zone: Zone = record(zones.cast(), (address / ZONE) as usize & self.mask);
+            let zone: Zone = record(self.zones().cast(), self.slot(address));
             let mut block = zone.largest;
             let (index, bit) = Rank::position(address);
             if !contains(&block) && index < zone.ranks as usize {
@@ -232,7 +270,7 @@ impl Atlas {
                 return (block, memory);
             }
             cold_path();
-            let store: u64 = record(zones.wrapping_add(slots).cast(), block.store as usize);
+            let store: u64 = record(stores.cast(), block.store as usize);
             let offset = u64::from(block.offset).wrapping_add(address.wrapping_sub(block.start));
             (block, store.wrapping_add(offset))
         }

@@ -9,7 +9,7 @@ use super::blocks::Block;
 use super::heap::Heap;
 use super::store::{Role, StoreId};
 use crate::accessor::Binder;
-use crate::kernel::atlas::{Atlas, Entry, Rank, Run, ZONE, Zone};
+use crate::kernel::atlas::{Atlas, Chain, Entry, LARGEST_SMALL, Rank, Run, ZONE, Zone};
 use crate::{Accessors, Buffer, Result, SingleTask};
 
 /// The tables of this many recent launches are kept, for when the next needs the same.
@@ -21,6 +21,8 @@ pub(super) struct Survey {
     /// Its `memory` is an offset in the store `run_store`.
     run: Run,
     run_store: u32,
+    /// The first of the run's blocks that starts in this zone, if they are small.
+    own_start: Option<u64>,
     /// Lacks the address of `directory`.
     zone: Zone,
     directory: Option<Buffer<u64>>,
@@ -81,6 +83,11 @@ impl Heap {
                 memory: first.bytes().start as u64,
             },
             run_store: slot(first.store),
+            own_start: run
+                .iter()
+                .find(|block| first_zone(block) == zone)
+                .filter(|block| block.size <= LARGEST_SMALL && !is_registered)
+                .map(|block| block.start),
             zone: Zone {
                 largest: entry(largest.unwrap_or(first)),
                 directory: 0,
@@ -141,7 +148,11 @@ impl Published {
             }
         }
 
-        let words = [cast_slice(&runs), cast_slice(&zones), stores].concat();
+        let shifts: Vec<_> = runs
+            .iter()
+            .map(|run| run.memory.wrapping_sub(run.start))
+            .collect();
+        let words = [cast_slice(&runs), cast_slice(&zones), &shifts, stores].concat();
         let table = match self.0.iter().position(|(known, _)| *known == words) {
             Some(index) => self.0.remove(index),
             None => (words.clone(), Buffer::from_vec(words)),
@@ -149,8 +160,30 @@ impl Published {
         self.0.truncate(KEPT_TABLES - 1);
         self.0.insert(0, table);
         let table = bind(&self.0[0].1)?;
-        Ok(Atlas { table, mask })
+        Ok(Atlas {
+            table,
+            mask,
+            chain: longest_chain(surveys),
+        })
     }
+}
+
+/// Joins the runs of zones, which are in order.
+fn longest_chain(surveys: &[(u64, Survey)]) -> Chain {
+    let (mut longest, mut chain) = (Chain::default(), Chain::default());
+    for (_, Survey { run, own_start, .. }) in surveys {
+        let Some(start) = *own_start else { continue };
+        let end = run.start + run.span;
+        let continues = (chain.start + chain.span, chain.key) == (start, run.key);
+        if !continues || end - chain.start > u32::MAX.into() {
+            (chain.start, chain.key) = (start, run.key);
+        }
+        chain.span = end - chain.start;
+        if chain.span > longest.span {
+            longest = chain;
+        }
+    }
+    longest
 }
 
 /// The fewest low bits that tell the zones apart.

@@ -181,6 +181,32 @@ fn objects_of_any_size_are_called_through_their_trait() -> Result<()> {
 }
 
 #[test]
+fn a_run_through_several_zones_is_checked_in_each() -> Result<()> {
+    let (q, mapper) = (queue(), PointerMapper::new());
+    let links = (0..60_000).map(|value| link(&mapper, value, VirtualPtr::NULL));
+    let links = links.collect::<Result<Vec<_>>>()?;
+    mapper.free(links[50_000])?;
+    let at = |address| sum(&q, mapper.read(), VirtualPtr::from_addr(address));
+    // These include the blocks on both sides of each zone's end.
+    for k in [0, 49_999, 50_001, 59_999]
+        .into_iter()
+        .chain(21_758..21_762)
+        .chain(43_603..43_607)
+    {
+        assert_eq!(at(links[k].addr())?, k as u64);
+        assert_fails(at(links[k].addr() + 16), Panic, &["misaligned"]);
+    }
+    assert_fails(at(links[50_000].addr()), Panic, &["no live block"]);
+    assert_fails(at(links[59_999].addr() + 48), Panic, &["no live block"]);
+    assert_fails(
+        sums(&q, mapper.read(), &[(links[30_000].cast(), 1)]),
+        Panic,
+        &["another type"],
+    );
+    Ok(())
+}
+
+#[test]
 fn a_bad_pointer_fails_the_kernel_with_its_address() -> Result<()> {
     let (q, mapper) = (queue(), PointerMapper::new());
     let [a, freed, b, c] = [1u32, 2, 3, 4].map(|value| mapper.store(value).unwrap());
