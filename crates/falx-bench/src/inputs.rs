@@ -28,7 +28,7 @@ pub fn unit(i: u32) -> f32 {
 
 /// A buffer whose element `i` is `element(i)`.
 pub fn tabulate<T: DeviceCopy>(len: usize, element: impl Fn(u32) -> T) -> Buffer<T> {
-    Buffer::from_vec((0..len as u32).map(element).collect())
+    Buffer::from_fn(len, |i| element(i as u32)).expect("the host has room for the inputs")
 }
 
 /// Checks that every `step`-th result is `right` for its index.

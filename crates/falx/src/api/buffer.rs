@@ -49,6 +49,31 @@ impl<T: DeviceCopy> Buffer<T> {
         Self::from_shape_vec(elements.len(), elements).expect("a vector has its own length")
     }
 
+    /// A buffer whose element `i` is `element(i)`. Its memory is aligned for vector instructions
+    /// and asks for huge pages, so `cpu` streams through it faster than through a vector's.
+    ///
+    /// # Errors
+    /// If its size overflows, or the host has no room.
+    pub fn from_fn(len: usize, mut element: impl FnMut(usize) -> T) -> Result<Self> {
+        let layout = Layout::array::<T>(len).map_err(|_| {
+            let size = size_of::<T>();
+            error!(
+                LimitExceeded,
+                "the size of a buffer of {len} elements of {size} bytes overflows"
+            )
+        })?;
+        let memory = Memory::zeroed(layout)?;
+        for index in 0..len {
+            // SAFETY: the memory has room for `len` elements, and is aligned for them.
+            unsafe {
+                (memory.address() as *mut T)
+                    .add(index)
+                    .write(element(index))
+            };
+        }
+        Window::new([len], Layout::new::<T>(), Some(memory)).map(Self::of)
+    }
+
     /// A buffer for falx's own kernels, which have to write an element before anything reads it.
     pub(crate) fn uninitialized(len: usize) -> Result<Self> {
         Window::new([len], Layout::new::<T>(), None).map(Self::of)

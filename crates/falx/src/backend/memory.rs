@@ -58,6 +58,8 @@ impl Memory {
         if start == 0 {
             return Err(refused());
         }
+        #[cfg(target_os = "linux")]
+        prefer_huge_pages(start..start + padded.size());
         // SAFETY: this frees what was just allocated, once.
         let release = move || unsafe { alloc::dealloc(start as *mut u8, padded) };
         Ok(Self::new(start.next_multiple_of(align), release))
@@ -73,5 +75,17 @@ impl Drop for Memory {
         if let Some(release) = self.release.take() {
             release();
         }
+    }
+}
+
+/// Kernels stream through large buffers, and with small pages they wait for address translation.
+#[cfg(target_os = "linux")]
+fn prefer_huge_pages(bytes: std::ops::Range<usize>) {
+    const HUGE_PAGE: usize = 2 << 20;
+    let start = bytes.start.next_multiple_of(HUGE_PAGE);
+    let len = bytes.end.saturating_sub(start) / HUGE_PAGE * HUGE_PAGE;
+    if len > 0 {
+        // SAFETY: it is only advice, which changes no contents and which Linux may refuse.
+        unsafe { libc::madvise(start as *mut libc::c_void, len, libc::MADV_HUGEPAGE) };
     }
 }

@@ -55,6 +55,17 @@ fn zeros_are_made_where_they_are_needed() -> Result<()> {
 }
 
 #[test]
+fn a_buffer_is_made_from_a_function_of_the_index() -> Result<()> {
+    for len in [0, 3, 3 << 20] {
+        let doubles = Buffer::from_fn(len, |i| 2 * i as u32)?.to_vec()?;
+        assert!(doubles.into_iter().eq((0..len as u32).map(|i| 2 * i)));
+    }
+    let too_long = Buffer::from_fn(usize::MAX / 2, |_| 0u32);
+    assert_fails(too_long, ErrorKind::LimitExceeded, &["overflows"]);
+    Ok(())
+}
+
+#[test]
 fn large_buffers_go_back_and_forth() -> Result<()> {
     let q = queue();
     let buffer = Buffer::from_vec(vec![0; 1 << 18]);
