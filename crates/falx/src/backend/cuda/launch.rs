@@ -4,17 +4,16 @@ use std::array;
 use std::ffi::c_void;
 use std::ptr::null_mut;
 
-use cudarc::driver::sys;
 use falx_image::failure::Failure;
 use falx_image::group::Group;
 use falx_image::launch::{GATES, Heap, Launch, Status};
 use falx_image::output::Output;
 
 use super::driver::{Stream, call};
+use super::modules::Function;
 use crate::Result;
 use crate::backend::{Call, Sizes};
 
-const BLOCK_THREADS: usize = 256;
 /// The most threads of a block along `z`.
 const BLOCK_DEPTH: usize = 64;
 /// The most blocks of a grid along `y` and `z`.
@@ -57,17 +56,17 @@ impl Geometry {
                 range: call.range,
                 block: groups.size,
             },
-            None => Self::new(call.range),
+            None => Self::new(call.range, Function::of(call.code).block_for(call.items())),
         }
     }
 
-    fn new(range: [usize; 3]) -> Self {
+    fn new(range: [usize; 3], threads: usize) -> Self {
         let fit = |len: usize, most: usize| len.min(most).next_power_of_two();
         let [planes, rows, columns] = range;
         // A warp or two along a row keeps accesses coalesced, and several rows share their halos.
-        let y = fit(rows, BLOCK_THREADS / fit(columns, 64));
-        let x = fit(columns, BLOCK_THREADS / y);
-        let z = fit(planes, (BLOCK_THREADS / (x * y)).min(BLOCK_DEPTH));
+        let y = fit(rows, threads / fit(columns, 64));
+        let x = fit(columns, threads / y);
+        let z = fit(planes, (threads / (x * y)).min(BLOCK_DEPTH));
         Self {
             range,
             block: [z, y, x],
@@ -119,7 +118,7 @@ pub(super) unsafe fn enqueue(call: &Call, mut launch: Launch, stream: Stream) ->
             (&raw mut launch).cast(),
             call.arguments.as_ptr() as *mut c_void,
         ];
-        let (function, parameters) = (call.code.handle as sys::CUfunction, parameters.as_mut_ptr());
+        let (function, parameters) = (Function::of(call.code).handle, parameters.as_mut_ptr());
         // SAFETY: these are the two parameters of every image, which the driver copies at once.
         unsafe {
             call!(cuLaunchKernel(
@@ -153,8 +152,8 @@ mod tests {
                 .into_iter()
                 .flat_map(move |y| [1, 5, 70_000].map(|z| [z, y, x]))
         }) {
-            let geometry = Geometry::new(range);
-            assert!(geometry.block.iter().product::<usize>() <= BLOCK_THREADS);
+            let geometry = Geometry::new(range, 256);
+            assert!(geometry.block.iter().product::<usize>() <= 256);
             let mut covered = 0;
             for (origin, blocks) in geometry.grids() {
                 assert!(blocks[0] <= GRID_HEIGHT && blocks[1] <= GRID_HEIGHT);
@@ -168,7 +167,7 @@ mod tests {
                 "{geometry:?}"
             );
         }
-        assert_eq!(Geometry::new([1, 1, 1 << 20]).block, [1, 1, 256]);
-        assert_eq!(Geometry::new([1; 3]).block, [1; 3]);
+        assert_eq!(Geometry::new([1, 1, 1 << 20], 128).block, [1, 1, 128]);
+        assert_eq!(Geometry::new([1; 3], 64).block, [1; 3]);
     }
 }

@@ -3,13 +3,20 @@
 use std::alloc::Layout;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
+use std::sync::Arc;
 
 use cudarc::driver::sys;
+use parking_lot::Mutex;
 
 use super::driver::{Context, Stream, call, get, thread_safe};
 use crate::backend::{Memory, MemoryKind, no_room};
 use crate::error::error;
 use crate::{ErrorKind, Result};
+
+/// The temporary buffers of reductions and algorithms come and go with every launch, and asking the
+/// driver for one takes as long as a small kernel. So the latest few up to this size are kept.
+const LARGEST_SPARE: usize = 16 << 20;
+const SPARES: usize = 8;
 
 /// A pool of the driver's that keeps what is freed. Unlike plain allocations, its own are made and
 /// freed without waiting for running kernels.
@@ -20,6 +27,8 @@ pub(super) struct Pool {
     /// Has nothing on it but allocations. Memory is freed only once its commands are retired.
     stream: Stream,
     total: usize,
+    /// With their sizes, the latest last.
+    spares: Arc<Mutex<Vec<(usize, Memory)>>>,
 }
 
 thread_safe!(Pool);
@@ -49,24 +58,49 @@ impl Pool {
             handle,
             stream: Stream::new()?,
             total,
+            spares: Arc::default(),
         })
     }
 
     pub fn allocate(&self, layout: Layout, kind: MemoryKind) -> Result<Memory> {
         self.context.bind()?;
         let size = (layout.size() + layout.align().saturating_sub(Memory::ALIGN)).max(1);
-        let memory =
-            self.allocate_bytes(size, kind)
-                .map_err(|error| match (error.kind(), kind) {
-                    (ErrorKind::OutOfMemory, MemoryKind::Device) => {
-                        no_room(&self.id, size, self.free().unwrap_or(0), self.total)
-                    }
-                    _ => error.reword(|reason| {
-                        format!("{} cannot allocate {size} bytes: {reason}", self.id)
-                    }),
-                })?;
+        let is_kept = kind == MemoryKind::Device && size <= LARGEST_SPARE;
+        let memory = match is_kept.then(|| self.spare(size)).flatten() {
+            Some(memory) => memory,
+            None => self.allocate_new(size, kind)?,
+        };
         let address = memory.address().next_multiple_of(layout.align());
-        Ok(Memory::new(address, || drop(memory)))
+        let spares = is_kept.then(|| Arc::clone(&self.spares));
+        Ok(Memory::new(address, move || {
+            if let Some(mut spares) = spares.as_deref().map(Mutex::lock) {
+                if spares.len() == SPARES {
+                    spares.remove(0);
+                }
+                spares.push((size, memory));
+            }
+        }))
+    }
+
+    fn spare(&self, size: usize) -> Option<Memory> {
+        let mut spares = self.spares.lock();
+        let index = spares.iter().rposition(|spare| spare.0 == size)?;
+        Some(spares.remove(index).1)
+    }
+
+    fn allocate_new(&self, size: usize, kind: MemoryKind) -> Result<Memory> {
+        let allocated = self.allocate_bytes(size, kind).or_else(|_| {
+            self.spares.lock().clear();
+            self.allocate_bytes(size, kind)
+        });
+        allocated.map_err(|error| match (error.kind(), kind) {
+            (ErrorKind::OutOfMemory, MemoryKind::Device) => {
+                no_room(&self.id, size, self.free().unwrap_or(0), self.total)
+            }
+            _ => {
+                error.reword(|reason| format!("{} cannot allocate {size} bytes: {reason}", self.id))
+            }
+        })
     }
 
     fn allocate_bytes(&self, size: usize, kind: MemoryKind) -> Result<Memory> {
@@ -112,6 +146,7 @@ impl Pool {
     /// Gives the device back what the pool keeps, and says how much of it is then free.
     pub fn free(&self) -> Result<usize> {
         let mut total = 0;
+        self.spares.lock().clear();
         self.stream.synchronize()?;
         // SAFETY: the pool is valid, and the results have room.
         unsafe {

@@ -3,7 +3,9 @@
 use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 
-use cudarc::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN;
+use cudarc::driver::sys::CUdevice_attribute::{
+    CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+};
 use cudarc::driver::sys::CUfunction_attribute::{
     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, CU_FUNC_ATTRIBUTE_NUM_REGS,
 };
@@ -27,6 +29,31 @@ const BLOCK_REGISTERS: usize = 64 << 10;
 const THREAD_REGISTERS: usize = 255;
 /// With this many, a multiprocessor still holds all the threads that it can.
 const FREE_REGISTERS: usize = 32;
+
+/// The sizes of block that a kernel without work-groups may get, the one to prefer last.
+const BLOCK_SIZES: [usize; 3] = [64, 128, 256];
+
+/// A loaded kernel.
+pub(super) struct Function {
+    pub handle: CUfunction,
+    /// The size of block of which a multiprocessor holds the most threads.
+    fullest_block: usize,
+    multiprocessors: usize,
+}
+
+impl Function {
+    /// The function behind code that [`Modules`] made.
+    pub fn of(code: Code) -> &'static Self {
+        // SAFETY: a call reaches only the back end that prepared its code, and `load` leaked this.
+        unsafe { &*(code.handle as *const Self) }
+    }
+
+    /// The threads of a block. A small range gets small blocks, which reach more multiprocessors.
+    pub fn block_for(&self, items: usize) -> usize {
+        let each = (items / self.multiprocessors).max(BLOCK_SIZES[0]);
+        self.fullest_block.min(1 << each.ilog2())
+    }
+}
 
 pub(super) struct Modules {
     id: String,
@@ -90,8 +117,34 @@ impl Modules {
             }
         }
         Ok(Code {
-            handle: function as usize,
+            handle: Box::into_raw(Box::new(self.measure(function)?)) as usize,
             needs: ptx.needs,
+        })
+    }
+
+    fn measure(&self, handle: CUfunction) -> Result<Function> {
+        let mut best = (0, BLOCK_SIZES[0]);
+        // SAFETY: these take no pointer but the result's.
+        let multiprocessors = unsafe {
+            for threads in BLOCK_SIZES {
+                let blocks = get!(cuOccupancyMaxActiveBlocksPerMultiprocessor(
+                    _,
+                    handle,
+                    threads as i32,
+                    0
+                ))?;
+                best = best.max((blocks as usize * threads, threads));
+            }
+            get!(cuDeviceGetAttribute(
+                _,
+                CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+                self.context.device
+            ))?
+        };
+        Ok(Function {
+            handle,
+            fullest_block: best.1,
+            multiprocessors: multiprocessors as usize,
         })
     }
 
