@@ -159,16 +159,24 @@ fn rounds(size: [usize; 3], width: usize, step: impl Fn([usize; 3], usize, u32) 
     while all != ENDED {
         all = ENDED;
         let [mut plane, mut row, mut column] = [0; 3];
-        for batch in 0..batches {
-            // SAFETY: this point was written above.
-            let point = unsafe { &mut *points.add(batch) };
-            *point = step([plane, row, column], batch, *point);
-            all &= *point;
-            column += width;
-            if column == size[2] {
-                (row, column) = (row + 1, 0);
-                if row == size[1] {
-                    (plane, row) = (plane + 1, 0);
+        let mut batch = 0;
+        while batch < batches {
+            // SAFETY: these points were written above.
+            let point = |batch: usize| unsafe { &mut *points.add(batch) };
+            // Neighbours are mostly at one point, so each point gets a loop of its own.
+            let from = *point(batch);
+            loop {
+                *point(batch) = step([plane, row, column], batch, from);
+                all &= *point(batch);
+                (batch, column) = (batch + 1, column + width);
+                if column == size[2] {
+                    (row, column) = (row + 1, 0);
+                    if row == size[1] {
+                        (plane, row) = (plane + 1, 0);
+                    }
+                }
+                if batch == batches || *point(batch) != from {
+                    break;
                 }
             }
         }

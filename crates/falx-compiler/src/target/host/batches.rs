@@ -23,7 +23,8 @@ const GROUP_LANES: u32 = 16;
 /// Uses what the shared passes learned last: which memory is disjoint, and which is not atomic.
 const SIMPLIFY: &str = "sroa,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,\
     loop-mssa(licm),gvn,instcombine<no-verify-fixpoint>,adce,simplifycfg,sink";
-const TIDY: &str = "sroa,sccp,early-cse,instcombine<no-verify-fixpoint>,adce,simplifycfg,lcssa";
+/// It shares no results between blocks, since those would have to be kept across barriers.
+const TIDY: &str = "lower-expect,sroa,sccp,instcombine<no-verify-fixpoint>,adce,simplifycfg,lcssa";
 
 /// What became of a kernel's steps.
 #[derive(Default)]

@@ -1,4 +1,5 @@
-//! Branches of which one side can only fail. Most are bounds checks.
+//! Tests of an index against a bound, which one scalar test can mostly decide for all lanes, and
+//! branches of which one side can only fail.
 
 use super::super::divergence::Shape;
 use super::Emitter;
@@ -25,17 +26,16 @@ impl<'c> Emitter<'_, 'c> {
         let [passed, failed] = [self.new_block(), self.new_block()];
         let mut is_decided = false;
         if let Some(bound) = self.bound(condition, passes) {
-            let (unsure, flag) = (self.new_block(), self.context.int(1));
-            let is_safe = self.is_safe(&bound);
-            let likely = self.intrinsic("llvm.expect", &[flag], &[is_safe, flag.constant(1)]);
-            self.to.branch(likely, passed, unsure);
+            let (unsure, is_safe) = (self.new_block(), self.is_safe(&bound));
+            self.to.branch(self.likely(is_safe), passed, unsure);
             self.enter(unsure);
             // Steps of one cannot pass over the first index that fails, if there is one.
             let can_fail =
                 !bound.is_inclusive || bound.limit.as_int().is_some_and(|it| it < 1 << 31);
             is_decided = self.mask.is_none() && bound.stride == 1 && can_fail;
         }
-        let failing = self.lanes_where(condition, !passes);
+        let outcomes = self.vector(condition);
+        let failing = self.lanes_where(outcomes, !passes);
         let failing = self.bits(failing);
         match is_decided {
             true => _ = self.to.jump(failed),
@@ -44,6 +44,42 @@ impl<'c> Emitter<'_, 'c> {
         self.enter(failed);
         self.fail(from, doomed, failing);
         self.enter(passed);
+    }
+
+    /// `condition` in every lane. Where lanes agree it is a constant, which LLVM follows onwards.
+    pub(super) fn outcomes(&mut self, condition: Value<'c>) -> Value<'c> {
+        let bound = |below| Some((self.bound(condition, below)?, below));
+        let Some((bound, below)) = bound(true).or_else(|| bound(false)) else {
+            return self.vector(condition);
+        };
+        let [all, some, none, mixed, done] = [(); 5].map(|()| self.new_block());
+        let is_safe = self.is_safe(&bound);
+        self.to.branch(is_safe, all, some);
+        self.enter(some);
+        let is_beyond = self.is_beyond(&bound);
+        self.to.branch(self.likely(is_beyond), none, mixed);
+        self.enter(mixed);
+        let each = self.vector(condition);
+        let everywhere = |outcome: bool| {
+            self.to
+                .splat(self.context.int(1).constant(outcome.into()), self.width)
+        };
+        let ways = [
+            (each, mixed),
+            (everywhere(below), all),
+            (everywhere(!below), none),
+        ];
+        self.enter(done);
+        let outcomes = self.to.phi(each.ty());
+        for (value, from) in ways {
+            self.context.at_end(from).jump(done);
+            outcomes.add_incoming(value, from);
+        }
+        outcomes
+    }
+
+    fn likely(&self, test: Value<'c>) -> Value<'c> {
+        self.intrinsic("llvm.expect", &[test.ty()], &[test, test.ty().constant(1)])
     }
 
     fn bound(&self, condition: Value<'c>, passes: bool) -> Option<Bound<'c>> {
@@ -80,5 +116,19 @@ impl<'c> Emitter<'_, 'c> {
         let (first, limit) = (self.value(bound.index), self.value(bound.limit));
         let limit = self.intrinsic("llvm.usub.sat", &[ty], &[limit, ty.constant(span)]);
         self.to.test(Predicate::LLVMIntULT, first, limit)
+    }
+
+    /// A scalar test, which holds only if no lane is within the bound.
+    fn is_beyond(&mut self, bound: &Bound<'c>) -> Value<'c> {
+        let (first, limit) = (self.value(bound.index), self.value(bound.limit));
+        let is_past = match bound.is_inclusive {
+            true => self.to.test(Predicate::LLVMIntUGT, first, limit),
+            false => self.to.test(Predicate::LLVMIntUGE, first, limit),
+        };
+        // From here the last lane is too near to have wrapped round.
+        let is_small = self
+            .to
+            .test(Predicate::LLVMIntSGE, first, first.ty().zero());
+        self.to.operate(Opcode::LLVMAnd, is_past, is_small)
     }
 }

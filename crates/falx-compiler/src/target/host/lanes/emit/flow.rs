@@ -88,9 +88,9 @@ impl<'c> Emitter<'_, 'c> {
                 self.go(place, target);
             }
         } else if self.divergence.is_divergent(place) {
-            let targets = order.successors(place);
+            let (targets, outcomes) = (order.successors(place), self.outcomes(condition));
             for (&target, outcome) in targets.iter().zip([true, false]) {
-                let lanes = self.lanes_where(condition, outcome);
+                let lanes = self.lanes_where(outcomes, outcome);
                 self.send(place, target, lanes, targets[0] == targets[1] && !outcome);
             }
             let next = self.divergence.pending(place, &targets).pop_first();
@@ -104,12 +104,12 @@ impl<'c> Emitter<'_, 'c> {
         }
     }
 
-    /// The active lanes in which `condition` is `outcome`. In idle ones it may be poison.
-    pub(super) fn lanes_where(&mut self, condition: Value<'c>, outcome: bool) -> Value<'c> {
-        let (condition, active) = (self.vector(condition), self.active());
+    /// The active lanes in which `outcomes` has `outcome`. In idle ones it may be poison.
+    pub(super) fn lanes_where(&self, outcomes: Value<'c>, outcome: bool) -> Value<'c> {
+        let active = self.active();
         let flip = self.context.int(1).constant((!outcome).into());
         let flip = self.to.splat(flip, self.width);
-        let holds = self.to.operate(Opcode::LLVMXor, condition, flip);
+        let holds = self.to.operate(Opcode::LLVMXor, outcomes, flip);
         self.to.select(active, holds, active.ty().zero())
     }
 

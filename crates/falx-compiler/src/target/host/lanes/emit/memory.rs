@@ -10,11 +10,7 @@ impl<'c> Emitter<'_, 'c> {
         let Some(mask) = self.mask else {
             return self.whole(old, address);
         };
-        if old.is(Opcode::LLVMLoad) {
-            let loaded = self.masked(old, address, "load");
-            return self.define(old, loaded);
-        }
-        // Some processors are very slow at masked stores, and masks are often full.
+        // Some processors are very slow at masked accesses, and masks are often full.
         let [whole, part, done] = [(); 3].map(|()| self.new_block());
         let (bits, full) = (self.bits(mask), u64::MAX >> (64 - self.width));
         let is_full = self
@@ -25,7 +21,13 @@ impl<'c> Emitter<'_, 'c> {
         self.whole(old, address);
         self.to.jump(done);
         self.enter(part);
-        self.masked(old, address, "store");
+        let operation = if old.is(Opcode::LLVMLoad) {
+            "load"
+        } else {
+            "store"
+        };
+        let new = self.masked(old, address, operation);
+        self.define(old, new);
         self.to.jump(done);
         self.enter(done);
     }
