@@ -46,6 +46,7 @@ pub const BALLOT: &str = "falx_device::group::ballot";
 /// The intrinsics at which work-items wait for each other.
 pub const CONVERGENT: [&str; 3] = [BARRIER, SHUFFLE, BALLOT];
 pub const SUB_GROUP_SIZE: &str = "falx_device::group::sub_group_size";
+pub const PARTNERS: &str = "falx_device::group::partners";
 pub const OBSERVE: &str = "falx_device::group::observe";
 /// What [`GROUP_GRID`] asks of a GPU.
 const GROUP_PLACE: [&str; 4] = [
@@ -76,7 +77,7 @@ pub const APPROX: &str = "falx_device::approx::";
 fn is_pure(path: &str) -> bool {
     IMPLICIT.contains(&path)
         || GROUP_PLACE.contains(&path)
-        || [LOCAL, ATOMIC, IN_GROUP, SUB_GROUP_SIZE].contains(&path)
+        || [LOCAL, ATOMIC, IN_GROUP, SUB_GROUP_SIZE, PARTNERS].contains(&path)
         || [GRID_ID, READ_ONLY, EXCLUSIVE, SHARED, VTABLE].contains(&path)
 }
 

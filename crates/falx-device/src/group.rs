@@ -32,6 +32,13 @@ pub fn sub_group_size() -> usize {
     fibers().1
 }
 
+/// How many neighbouring threads of a launch without work-groups can [`shuffle`] and [`ballot`],
+/// as if they were a sub-group. It is a power of two.
+#[inline(never)]
+pub fn partners() -> usize {
+    1
+}
+
 /// The `word` that work-item `lane` of this sub-group passes, or some value if that one has ended
 /// or does not exist. `lane` is below the sub-group size. With a size of one, this is `word`.
 #[inline(never)]

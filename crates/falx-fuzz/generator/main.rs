@@ -5,6 +5,7 @@ mod expression;
 mod statement;
 mod types;
 
+use std::collections::BTreeSet;
 use std::error::Error;
 use std::fmt::Write;
 use std::ops::Range;
@@ -15,6 +16,9 @@ use std::{env, fs};
 const CASES_PER_KERNEL: usize = 20;
 /// How barriers are compiled is decided for a whole kernel, so these share less.
 const GROUPED_CASES_PER_KERNEL: usize = 4;
+
+/// Seeds that have found a fault, which every build includes.
+const KEPT: [u64; 2] = [984, 1068];
 
 fn seeds() -> Result<Range<u64>, String> {
     println!("cargo::rerun-if-env-changed=FALX_FUZZ_SEEDS");
@@ -28,7 +32,7 @@ fn seeds() -> Result<Range<u64>, String> {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let seeds: Vec<u64> = seeds()?.collect();
+    let seeds = Vec::from_iter(seeds()?.chain(KEPT).collect::<BTreeSet<u64>>());
     let mut code = String::new();
     for &seed in &seeds {
         writeln!(code, "mod seed_{seed} {{\n{}}}", case::generate(seed))?;

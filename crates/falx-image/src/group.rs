@@ -94,3 +94,7 @@ pub struct Fibers {
     pub ballot: extern "C-unwind" fn(vote: bool) -> u64,
     pub observe: extern "C-unwind" fn(*const u8, usize, Access, &Location<'_>),
 }
+
+/// In a PTX image without work-groups, how many neighbouring threads leave one partial result of a
+/// reduction between them. In every other image, each thread leaves its own.
+pub const PTX_PARTNERS: usize = 32;

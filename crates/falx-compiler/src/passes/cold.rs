@@ -28,7 +28,7 @@ pub fn shrink(module: &Module<'_>) {
         context.mark(function, &["optsize"]);
         // Only the branches that close loops heed this.
         for block in function.blocks() {
-            let options = context.loop_options("llvm.loop.unroll.disable");
+            let options = context.loop_options("llvm.loop.unroll.disable", None);
             context.attach(block.terminator(), "llvm.loop", Some(options));
         }
         if is_failure || is_reporter(function) {

@@ -1,7 +1,7 @@
 //! What every target needs done about the intrinsics of work-groups.
 
-use crate::library::{CONVERGENT, IN_GROUP, OBSERVE};
-use crate::llvm::{Module, Value};
+use crate::library::{CONVERGENT, IN_GROUP, OBSERVE, PARTNERS};
+use crate::llvm::{Module, Result, Value};
 
 /// Keeps the optimizer from copying a barrier, or any call that may lead to one. It takes the mark
 /// off again wherever it finds none below.
@@ -22,6 +22,18 @@ pub fn mark_convergent(module: &Module<'_>) {
 /// Whether the kernel's work-items ever wait for each other.
 pub fn is_convergent(module: &Module<'_>) -> bool {
     (CONVERGENT.iter()).any(|name| !module.calls_to(name).is_empty())
+}
+
+/// Says how many threads share a partial result. With one, their shuffles go.
+pub fn set_partners(module: &Module<'_>, count: usize) -> Result<()> {
+    let calls = module.calls_to(PARTNERS);
+    if calls.is_empty() {
+        return Ok(());
+    }
+    calls
+        .into_iter()
+        .for_each(|call| call.replace(call.ty().constant(count as u64)));
+    module.run("function(sccp,simplifycfg)", None)
 }
 
 /// Drops the announcements of accesses to local memory, which only `sim` checks.

@@ -109,7 +109,7 @@ impl Launcher<'_> {
 
         let mut binder = Binder::new(Some(backend), axes);
         let fold = is_folded.then(|| match self.is_like_gpu() {
-            true => Fold::for_gpu(range),
+            true => Fold::for_gpu(range, backend.partners()),
             false => Fold::for_cpu(range, backend.lanes(kernel)),
         });
         // The kernels that finish a reduction are falx's own, and need not be in the bundle.

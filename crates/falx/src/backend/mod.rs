@@ -48,6 +48,11 @@ pub(crate) trait Backend: Send + Sync {
         1
     }
 
+    /// How many neighbouring threads leave one partial result of a reduction, without work-groups.
+    fn partners(&self) -> usize {
+        1
+    }
+
     /// Does one operation, and returns when it has finished.
     ///
     /// # Safety

@@ -2,8 +2,10 @@
 //!
 //! The shares depend only on the range, the kernel and the device, and so does the result.
 
-/// The threads of a GPU: enough for a few waves, so that the last one matters little.
-const GPU_THREADS: usize = 1 << 20;
+/// The most threads of a GPU, enough for so many waves that the last matters little, and the most
+/// partial results that they leave.
+const GPU_THREADS: usize = 1 << 22;
+const GPU_PARTIALS: usize = 1 << 20;
 /// The shares of a CPU: enough to keep many cores evenly busy.
 const CPU_ROWS: usize = 1 << 9;
 
@@ -19,12 +21,18 @@ pub struct Fold {
     id_step: [usize; 3],
     items: usize,
     span: usize,
+    /// How many neighbouring threads leave one partial result.
+    partners: usize,
 }
 
 impl Fold {
     /// One long row.
-    pub(crate) fn for_gpu(range: [usize; 3]) -> Self {
-        Self::new(range, 1, GPU_THREADS)
+    pub(crate) fn for_gpu(range: [usize; 3], partners: usize) -> Self {
+        let threads = GPU_THREADS.min(GPU_PARTIALS * partners);
+        Self {
+            partners,
+            ..Self::new(range, 1, threads)
+        }
     }
 
     /// Rows of as many threads as a core runs at once.
@@ -43,12 +51,17 @@ impl Fold {
             id_step: unravel(range, step, 3),
             items,
             span,
+            partners: 1,
         }
     }
 
     /// The range of the threads.
     pub(crate) fn threads(&self) -> [usize; 3] {
         [1, self.rows, self.step]
+    }
+
+    pub(crate) fn partial_results(&self) -> usize {
+        (self.rows * self.step).div_ceil(self.partners)
     }
 
     /// The row-major index of a thread.
@@ -143,7 +156,7 @@ mod tests {
         ];
         let folds = |(range, dimensions)| {
             [
-                Fold::for_gpu(range),
+                Fold::for_gpu(range, 1),
                 Fold::for_cpu(range, 1),
                 Fold::for_cpu(range, 8),
             ]

@@ -1,8 +1,12 @@
 //! What a kernel sees of a reduction, and the operations that have names.
 
 use std::fmt;
+use std::mem::MaybeUninit;
 use std::ops::{Add, AddAssign};
 
+use falx_device::group::{ballot, partners};
+
+use super::sub_group::shuffle_bytes;
 use crate::DeviceCopy;
 
 pub(crate) mod sealed {
@@ -119,5 +123,24 @@ impl<T: Copy + Add<Output = T>> AddAssign<T> for Reducer<T, Sum> {
     #[inline(always)]
     fn add_assign(&mut self, value: T) {
         self.combine(value);
+    }
+}
+
+impl<T: Copy, O: Operation<T>> Partial<T, O> {
+    /// Combines the results of neighbouring threads. The first of them gets that, and its number.
+    #[inline(always)]
+    pub(crate) fn among_partners(mut self, thread: usize) -> Option<(usize, T)> {
+        let partners = partners();
+        let (lane, mut distance) = (thread & partners.wrapping_sub(1), partners >> 1);
+        while distance > 0 {
+            let other = (lane ^ distance) as u32;
+            let value = shuffle_bytes(MaybeUninit::new(self.value), other);
+            if (ballot(true).wrapping_shr(other) & 1 == 1) & (lane < distance) {
+                // SAFETY: that thread is still running, so these are the bytes of its value.
+                self.combine(unsafe { value.assume_init() });
+            }
+            distance >>= 1;
+        }
+        (lane == 0).then_some((thread.wrapping_shr(partners.trailing_zeros()), self.value))
     }
 }

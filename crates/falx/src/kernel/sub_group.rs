@@ -175,8 +175,13 @@ impl SubGroup<'_> {
 }
 
 #[inline(always)]
-fn exchange_bytes<T>(mut value: MaybeUninit<T>, lane: usize) -> MaybeUninit<T> {
-    let lane = lane as u32 & width().wrapping_sub(1);
+fn exchange_bytes<T>(value: MaybeUninit<T>, lane: usize) -> MaybeUninit<T> {
+    shuffle_bytes(value, lane as u32 & width().wrapping_sub(1))
+}
+
+/// [`shuffle`] for a value of any size.
+#[inline(always)]
+pub(super) fn shuffle_bytes<T>(mut value: MaybeUninit<T>, lane: u32) -> MaybeUninit<T> {
     let (bytes, mut done) = (value.as_mut_ptr().cast::<u8>(), 0);
     while done < size_of::<T>() {
         let (part, mut word) = (bytes.wrapping_add(done), MaybeUninit::new(0u32));

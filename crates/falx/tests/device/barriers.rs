@@ -152,3 +152,49 @@ fn an_item_that_returns_or_panics_is_not_waited_for() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn work_items_meet_from_different_places_while_others_end() -> Result<()> {
+    fn mix(x: usize) -> usize {
+        (x.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 29).wrapping_mul(0x85EB_CA6B)
+            >> 20
+    }
+
+    let q = queue();
+    // A GPU that gets this wrong does so in few groups.
+    let groups = if q.device().kind() == falx::DeviceKind::Gpu {
+        20_000
+    } else {
+        4
+    };
+    let wrong = Buffer::<usize>::zeroed(64 * groups)?;
+    let accessors = (wrong.write(), Local::<usize>::new(128));
+    q.parallel_for(
+        NdRange::new(64 * groups, 64),
+        accessors,
+        |item, (wrong, slots)| {
+            let (me, first) = (item.local_id(), item.group_id() * 64);
+            let meetings = |of: usize| 1 + mix(first + of) % 40;
+            for n in 0..meetings(me) {
+                let (turn, other) = (n % 2 * 64, mix(64 * item.global_id() + n) % 64);
+                macro_rules! places {
+                ($($place:literal)+) => {
+                    match mix((first + me) / 8 * 64 + n) % 6 {
+                        $($place => {
+                            slots.set(turn + me, n);
+                            item.barrier();
+                            if n < meetings(other) && slots.get(turn + other) != n {
+                                *wrong += 1 + $place;
+                            }
+                        })+
+                        _ => unreachable!(),
+                    }
+                };
+            }
+                places!(0 1 2 3 4 5);
+            }
+        },
+    )?;
+    assert_eq!(wrong.to_vec()?.iter().sum::<usize>(), 0);
+    Ok(())
+}

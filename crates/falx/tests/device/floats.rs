@@ -140,3 +140,16 @@ fn halves_convert_and_compute() {
         )
     });
 }
+
+#[test]
+fn the_least_subnormal_is_not_taken_for_true() {
+    let widened = agree(&[0u64, 7], |x| {
+        let (from_flag, chosen) = (
+            f32::from_bits((x > 3).into()),
+            [0.0, 1e-45f32][x as usize & 1],
+        );
+        (f64::from(from_flag), from_flag as i64, f64::from(chosen))
+    });
+    let least = f64::from(f32::from_bits(1));
+    assert_eq!(widened, [(0.0, 0, 0.0), (least, 0, least)]);
+}

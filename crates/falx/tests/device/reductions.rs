@@ -14,7 +14,12 @@ fn several_reductions_share_a_launch_and_include_the_old_value() -> Result<()> {
 
     let q = queue();
     // The last has more work-items than a GPU is given threads.
-    for [rows, columns] in [[0, 5], [1, 1], [13, 77], [1100, 1001]] {
+    let many = if q.device().kind() == falx::DeviceKind::Gpu {
+        4300
+    } else {
+        1100
+    };
+    for [rows, columns] in [[0, 5], [1, 1], [13, 77], [many, 1001]] {
         let (total, extremes) = (
             Buffer::from_vec(vec![5usize]),
             Buffer::from_vec(vec![1e9f32, -1e9]),

@@ -40,6 +40,7 @@ pub fn compile(
     machine.has_vectors = image != HostImage::Sim;
     machine.adopt(module);
     module.strip_debug_info();
+    groups::set_partners(module, 1)?;
     // `sim` computes as a GPU does. `cpu` calls the C library, as the rest of the program does.
     if image == HostImage::Sim {
         portable::bind(module, signature.float_mode);

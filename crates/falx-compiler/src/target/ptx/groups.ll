@@ -40,7 +40,9 @@ define i64 @"falx_device::intrinsics::group_size"(i64 %dimension) alwaysinline n
 }
 
 ; Not `aligned`, so threads may meet at different instructions, and need not wait for one that exited.
+; When a warp does both, compute capability 9.0 can release the barrier early unless the warp meets first.
 define void @"falx_device::group::barrier"() alwaysinline convergent nounwind {
+  call void @llvm.nvvm.bar.warp.sync(i32 -1)
   call void @llvm.nvvm.barrier.cta.sync.all(i32 0)
   ret void
 }

@@ -3,11 +3,13 @@
 mod atomics;
 mod cycles;
 mod loads;
+mod loops;
+mod subnormals;
 mod versions;
 
 use falx_image::catalog::Ptx;
 use falx_image::descriptor::FloatMode;
-use falx_image::group::LOCAL_ALIGN;
+use falx_image::group::{LOCAL_ALIGN, PTX_PARTNERS};
 use falx_image::launch::{Launch, PTX_ENTRY};
 
 use crate::descriptors::Signature;
@@ -64,6 +66,16 @@ pub fn compile(module: &Module<'_>, signature: Signature) -> Result<Ptx> {
     if signature.is_grouped {
         groups::unobserve(module);
         versions::unroll(module)?;
+    }
+    groups::set_partners(
+        module,
+        if signature.is_grouped {
+            1
+        } else {
+            PTX_PARTNERS
+        },
+    )?;
+    if signature.is_grouped || groups::is_convergent(module) {
         let values: [(&str, &dyn ToString); 1] = [("$LOCAL_ALIGN", &LOCAL_ALIGN)];
         module.link_text(&super::fill(include_str!("groups.ll"), &values))?;
     }
@@ -93,7 +105,12 @@ pub fn compile(module: &Module<'_>, signature: Signature) -> Result<Ptx> {
     {
         module.run_with_inlining("default<O3>", Some(&machine), INLINE_THRESHOLD)?;
     }
+    loops::unroll(module, &machine)?;
+    if let Some(entry) = module.function(PTX_ENTRY).filter(|_| signature.is_grouped) {
+        loops::keep_indices(module, entry);
+    }
     loads::pair(module);
+    subnormals::hide(module);
     atomics::legalize(module)?;
     // ptxas 13 can crash on `brx.idx`, and in the driver that takes the program with it.
     let no_tables = module.context.text_attribute("no-jump-tables", "true");

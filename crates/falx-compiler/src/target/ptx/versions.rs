@@ -33,9 +33,10 @@ impl<'c> Check<'c> {
         }
         let is_below =
             self.passes && test.is(Opcode::LLVMICmp) && test.comparison() == Predicate::LLVMIntULT;
-        let index = is_below
-            .then(|| test.operand(0))
-            .filter(|it| it.is(Opcode::LLVMOr))?;
+        let index = is_below.then(|| test.operand(0))?;
+        if !index.is(Opcode::LLVMOr) {
+            return Some(([index, test.operand(1)], 0)).filter(|_| !index.ty().is_pointer());
+        }
         let is_narrow = index.ty().scalar_bits()? <= u64::BITS;
         let bits = is_narrow.then(|| index.operand(1).as_int())??;
         Some(([index.operand(0), test.operand(1)], bits))
@@ -55,7 +56,7 @@ pub fn unroll(module: &Module<'_>) -> Result<()> {
             let ends = function.blocks().into_iter().map(Block::terminator);
             ends.for_each(|end| context.attach(end, "llvm.loop", options));
         };
-        mark(Some(context.loop_options("llvm.loop.unroll.enable")));
+        mark(Some(context.loop_options("llvm.loop.unroll.enable", None)));
         module.run_on(function, "loop(indvars,loop-unroll-full)")?;
         mark(None);
     }
@@ -72,7 +73,8 @@ pub fn split<'c>(module: &Module<'c>, entry: Value<'c>) -> Result<bool> {
     for (family, bits) in checks.iter().filter_map(Check::with_bits) {
         *all_bits.entry(family).or_insert(0) |= bits;
     }
-    checks.retain(|check| repeated.contains(&check.branch.block()) || check.with_bits().is_some());
+    let is_in_tree = |check: &Check<'c>| check.with_bits().is_some_and(|it| all_bits[&it.0] != 0);
+    checks.retain(|check| repeated.contains(&check.branch.block()) || is_in_tree(check));
     if checks.len() < WORTH_A_COPY {
         return Ok(false);
     }
@@ -136,7 +138,7 @@ pub fn split<'c>(module: &Module<'c>, entry: Value<'c>) -> Result<bool> {
     module.verify().map(|()| true)
 }
 
-fn in_loops<'c>(function: Value<'c>) -> FxHashSet<Block<'c>> {
+pub fn in_loops<'c>(function: Value<'c>) -> FxHashSet<Block<'c>> {
     let edges = |from: Block<'c>| from.successors().into_iter().map(move |to| (from, to));
     let graph = DiGraphMap::<_, ()>::from_edges(function.blocks().into_iter().flat_map(edges));
     graphs::cycles(&graph).into_iter().flatten().collect()

@@ -56,6 +56,7 @@ fn compile_one(module: &Module<'_>, signature: Signature) -> Result<Spirv> {
     machine.adopt(module);
     module.strip_debug_info();
     portable::bind(module, signature.float_mode);
+    groups::set_partners(module, 1)?;
     module.link_text(&super::fill(
         include_str!("entry.ll"),
         &[

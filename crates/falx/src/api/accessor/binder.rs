@@ -113,10 +113,12 @@ impl<'a> Binder<'a> {
         start
     }
 
-    /// How many threads run the work-items.
-    pub(crate) fn threads(&self) -> usize {
-        let folded = self.fold.map(|fold| fold.threads());
-        folded.as_ref().map_or(self.range, |it| it).iter().product()
+    /// How many results the launch leaves for each of its reductions.
+    pub(crate) fn partial_results(&self) -> usize {
+        (self.fold).map_or_else(
+            || self.range.iter().product(),
+            |fold| fold.partial_results(),
+        )
     }
 
     pub(crate) fn is_like_gpu(&self) -> bool {

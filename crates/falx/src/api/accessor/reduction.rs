@@ -1,4 +1,4 @@
-//! Reductions. The kernel leaves a partial result for each of its threads, and more kernels, which
+//! Reductions. The kernel leaves a partial result for each thread or warp, and more kernels, which
 //! are submitted with it, combine those in a fixed order.
 
 use std::iter;
@@ -16,11 +16,9 @@ use crate::kernel::raw::{Raw, exclusive};
 use crate::kernel::reducer::{Max, Min, Number, Operation, Partial, Reducer, Sum};
 use crate::{Buffer, DeviceCopy, NdItem, NdRange, Range, Result};
 
-/// How many partial results one work-item combines in a pass.
-const FAN_IN: usize = 64;
-/// The work-items of a group that combines on a GPU, and how many go on after its first barrier.
+/// The work-items of a group that combines on a GPU, and how many values each takes at a time.
 const GROUP: usize = 256;
-const FINALISTS: usize = 16;
+const FAN_IN: usize = 16;
 
 /// An accessor that combines values from every work-item with the one element of a buffer. Made by
 /// [`Buffer::sum`], [`min`](Buffer::min), [`max`](Buffer::max) and [`reduce`](Buffer::reduce).
@@ -123,35 +121,41 @@ impl<R: Range, T: DeviceCopy, O: Operation<T>> Accessors<R> for Reduction<T, O> 
             ));
         }
         binder.claim(&target.window)?;
-        let mut len = binder.threads();
+        let mut len = binder.partial_results();
         let partials = Buffer::<T>::uninitialized(len)?;
         let raw = Accessors::<R>::bind(Unchecked::new(&partials, Mode::Discard), binder)?;
-        let group = if binder.is_like_gpu() { GROUP } else { 1 };
+        let (group, share) = match binder.is_like_gpu() {
+            true => (GROUP, GROUP * FAN_IN),
+            false => (1, len.max(1)),
+        };
         let mode = if discards { Mode::Discard } else { Mode::Write };
+        let mut spacing = 1;
         loop {
-            let is_last = len <= GROUP * FAN_IN;
-            let width = if is_last {
-                group
-            } else {
-                (len / FAN_IN).next_multiple_of(group)
-            };
-            let result = target.sub_buffer(..usize::from(is_last))?;
+            let (pass, groups) = (
+                Pass {
+                    len,
+                    share,
+                    spacing,
+                },
+                len.div_ceil(share).max(1),
+            );
+            let result = target.sub_buffer(..usize::from(groups == 1))?;
             let accessors = (
                 Unchecked::new(&partials, Mode::Write),
                 Unchecked::new(&result, mode),
             );
             binder.then(
-                NdRange::new(width, group),
+                NdRange::new(groups * group, group),
                 accessors,
                 move |item, (partials, result)| {
-                    // SAFETY: the launch before this one wrote `len` partial results.
-                    unsafe { combine(item, empty, partials, len, result, discards) }
+                    // SAFETY: the launch before this one wrote the pass's partial results.
+                    unsafe { pass.combine(item, empty, partials, result, discards) }
                 },
             )?;
-            if is_last {
+            if groups == 1 {
                 return Ok((empty, raw));
             }
-            len = width;
+            (len, spacing) = (groups, spacing * share);
         }
     }
 
@@ -171,57 +175,84 @@ impl<R: Range, T: DeviceCopy, O: Operation<T>> Accessors<R> for Reduction<T, O> 
 
     #[inline(always)]
     unsafe fn finish((reducer, raw): &Self::Raw, thread: usize) {
-        // SAFETY: there is an element for each thread, and any bytes are a `MaybeUninit`.
-        unsafe { exclusive(raw.element::<std::mem::MaybeUninit<T>>([thread])) }
-            .write(reducer.value);
+        if let Some((slot, value)) = reducer.among_partners(thread) {
+            // SAFETY: there is an element for each set of partners, and any bytes are a `MaybeUninit`.
+            unsafe { exclusive(raw.element::<std::mem::MaybeUninit<T>>([slot])) }.write(value);
+        }
     }
 }
 
-/// Folds the first `len` partial results into one for each work-item. If `result` has an element,
-/// there is one group, which goes on to fold them into that.
-///
-/// # Safety
-/// Those partial results have been written.
-#[inline(always)]
-unsafe fn combine<T: DeviceCopy, O: Operation<T>>(
-    item: NdItem,
-    empty: Partial<T, O>,
-    partials: UncheckedView<T>,
+/// One launch that combines `len` partial results, which lie `spacing` apart.
+#[derive(Clone, Copy)]
+struct Pass {
     len: usize,
-    result: UncheckedView<T>,
-    discards: bool,
-) {
-    let (me, width) = (item.global_id(), item.global_range());
-    let fold = |mut reducer: Partial<T, O>, len: usize, step: usize| {
-        let mut next = me;
-        while next < len {
-            // SAFETY: between barriers, an element belongs to the work-item at its index modulo `step`.
-            reducer.combine(unsafe { partials.get(next) });
-            next = next.wrapping_add(step);
+    /// How many each group folds into the first of them.
+    share: usize,
+    spacing: usize,
+}
+
+impl Pass {
+    /// If `result` has an element, there is one group, which goes on to fold its own into that.
+    ///
+    /// # Safety
+    /// The partial results have been written.
+    #[inline(always)]
+    unsafe fn combine<T: DeviceCopy, O: Operation<T>>(
+        self,
+        item: NdItem,
+        empty: Partial<T, O>,
+        partials: UncheckedView<T>,
+        result: UncheckedView<T>,
+        discards: bool,
+    ) {
+        let (me, first) = (item.local_id(), item.group_id().wrapping_mul(self.share));
+        let place = |index: usize| first.wrapping_add(index).wrapping_mul(self.spacing);
+        // SAFETY: between barriers, an element belongs to the work-item at its index modulo `width`.
+        let get = |index: usize| unsafe { partials.get(place(index)) };
+        let mut len = self.len.wrapping_sub(first).min(self.share);
+        let (mut width, mut own) = (item.local_range(), empty);
+        while width > 0 {
+            if me < width.min(len) {
+                own = fold(empty, get, me..len, width);
+                // SAFETY: as above.
+                unsafe { partials.set(place(me), own.value) };
+            }
+            item.barrier();
+            (len, width) = (width.min(len), width / FAN_IN);
         }
-        reducer.value
-    };
-    let narrow = |len: usize, width: usize| {
-        if me < width.min(len) {
-            // SAFETY: as above.
-            unsafe { partials.set(me, fold(empty, len, width)) };
+        if me == 0 && result.len() != 0 {
+            // SAFETY: only this work-item uses the result, which holds a value unless it is discarded.
+            unsafe {
+                if !discards {
+                    own.combine(result.get(0));
+                }
+                result.set(0, own.value);
+            }
         }
-        width.min(len)
-    };
-    let len = narrow(len, width);
-    if result.len() == 0 {
-        return;
     }
-    item.barrier();
-    let len = narrow(len, FINALISTS);
-    item.barrier();
-    if me == 0 {
-        // SAFETY: only this work-item uses the result, which holds a value unless it is discarded.
-        unsafe {
-            let value = if discards { empty.value } else { result.get(0) };
-            result.set(0, fold(Partial { value, ..empty }, len, 1));
-        }
+}
+
+/// Combines every `step`th of these values with `all`.
+#[inline(always)]
+fn fold<T: DeviceCopy, O: Operation<T>>(
+    mut all: Partial<T, O>,
+    get: impl Fn(usize) -> T,
+    std::ops::Range { mut start, end }: std::ops::Range<usize>,
+    step: usize,
+) -> Partial<T, O> {
+    // The time goes to waiting for memory, so small values are asked for several at once.
+    const BATCH: usize = 8;
+    let nth = |start: usize, n: usize| start.wrapping_add(n.wrapping_mul(step));
+    while const { size_of::<T>() <= 8 } && nth(start, BATCH - 1) < end {
+        let values: [T; BATCH] = std::array::from_fn(|n| get(nth(start, n)));
+        values.into_iter().for_each(|value| all.combine(value));
+        start = nth(start, BATCH);
     }
+    while start < end {
+        all.combine(get(start));
+        start = nth(start, 1);
+    }
+    all
 }
 
 /// Stands among the accessors of a launch whose threads each run several work-items.

@@ -84,6 +84,10 @@ impl Backend for &'static Gpu {
         self.modules.prepare(kernel, sizes)
     }
 
+    fn partners(&self) -> usize {
+        falx_image::group::PTX_PARTNERS
+    }
+
     unsafe fn run(&self, op: &Op) -> Result<()> {
         let ops = slice::from_ref(op);
         let batch = Batch::new(self, ops)?;
