@@ -3,7 +3,7 @@
 use falx::{Buffer, ErrorKind, Local, NdRange, Result};
 use falx_image::catalog::{Grouping, Images, Lanes};
 
-use crate::support::{assert_fails, images, is_compiled, queue};
+use crate::support::{assert_fails, has_images, images, queue};
 
 /// Not a multiple of any width.
 const N: usize = 4099;
@@ -22,7 +22,7 @@ fn compiled(test: &str) -> Images {
 
 #[track_caller]
 fn assert_vectorized(test: &str) {
-    if is_compiled() {
+    if has_images("cpu") {
         let lanes = compiled(test).lanes;
         assert!(matches!(lanes, Lanes::Many(_)), "{lanes:?}");
     }
@@ -177,7 +177,7 @@ fn a_panic_names_the_lane_that_failed() {
 
 #[test]
 fn a_kernel_that_would_be_slower_says_why() -> Result<()> {
-    if is_compiled() {
+    if has_images("cpu") {
         let reason = "neighbouring work-items use memory that is not adjacent";
         assert_eq!(compiled("would_be_slower").lanes, Lanes::One(reason.into()));
     }
@@ -227,7 +227,7 @@ fn values_and_arrays_outlive_barriers_in_groups_of_any_width() -> Result<()> {
 
 #[test]
 fn barriers_at_different_places_are_split_but_not_vectorized() -> Result<()> {
-    if is_compiled() {
+    if has_images("cpu") {
         let kernel = compiled("at_different_places");
         let reason = "neighbouring work-items may reach different barriers";
         assert_eq!(
@@ -264,5 +264,47 @@ fn a_reduction_takes_every_work_item_once() -> Result<()> {
         let expected: u64 = (0..n).map(|i| u64::from(mix(i) >> 24).pow(2)).sum();
         assert_eq!(total.to_vec()?, [expected as f64]);
     }
+    Ok(())
+}
+
+#[test]
+fn branches_on_an_index_hold_where_it_wraps_round() -> Result<()> {
+    fn case(i: usize, shift: usize, limit: usize, weights: &[u32]) -> u32 {
+        let sum = |scale: u32| {
+            weights
+                .iter()
+                .fold(scale, |all, &it| all.wrapping_mul(scale) ^ it)
+        };
+        let (index, mut all) = (i.wrapping_add(shift), i as u32);
+        if index < limit {
+            all = sum(all);
+        }
+        if (index as u32) > limit as u32 {
+            all = sum(all ^ 1);
+        }
+        if limit >= index.wrapping_mul(3) {
+            all = sum(all ^ 2);
+        }
+        all
+    }
+
+    let (q, weights) = (queue(), [3, 5, 8]);
+    let edges = [0, 1, 13, 1 << 31, 1 << 32, 1 << 63];
+    let edges = Vec::from_iter(
+        edges
+            .into_iter()
+            .flat_map(|it: usize| [it, it.wrapping_sub(21)]),
+    );
+    let (table, results) = (Buffer::from_vec(weights.to_vec()), Buffer::zeroed(64)?);
+    for (shift, limit) in crate::oracle::pairs(&edges) {
+        q.parallel_for(
+            64,
+            (table.read(), results.write()),
+            move |i, (table, result)| *result = case(i, shift, limit, table),
+        )?;
+        let expected = Vec::from_iter((0..64).map(|i| case(i, shift, limit, &weights)));
+        assert_eq!(results.to_vec()?, expected, "{shift:#x} and {limit:#x}");
+    }
+    assert_vectorized("branches_on_an_index");
     Ok(())
 }

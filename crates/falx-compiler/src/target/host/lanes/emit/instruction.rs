@@ -28,7 +28,10 @@ impl<'c> Emitter<'_, 'c> {
             }
             Form::Vector => self.operation(old),
             Form::Intrinsic(intrinsic) => self.vector_call(old, intrinsic),
-            Form::Consecutive => return self.consecutive(old),
+            Form::Consecutive => {
+                self.look_ahead(old, place);
+                return self.consecutive(old);
+            }
             Form::Scattered => self.scattered(old),
             Form::EachLane => return self.each_lane(old),
         };

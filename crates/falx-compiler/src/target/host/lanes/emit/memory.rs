@@ -1,7 +1,8 @@
 //! Loads and stores. An idle lane touches no memory.
 
 use super::super::form::accessed_type;
-use super::Emitter;
+use super::{Emitter, Slot};
+use crate::library::BARRIER;
 use crate::llvm::{Opcode, Predicate, Value};
 
 impl<'c> Emitter<'_, 'c> {
@@ -30,6 +31,39 @@ impl<'c> Emitter<'_, 'c> {
         self.define(old, new);
         self.to.jump(done);
         self.enter(done);
+    }
+
+    /// In a loop with a barrier, asks for what a read of a buffer will want on the next trip, if it
+    /// moves as far as it last did. The processor sees the whole group's reads mixed, and cannot tell.
+    pub(super) fn look_ahead(&mut self, old: Value<'c>, place: usize) {
+        let order = &self.divergence.order;
+        let mut around = order
+            .loops
+            .iter()
+            .filter(|&&(header, latch)| (header..=latch).contains(&place));
+        let has_barrier = |&(header, latch): &(usize, usize)| {
+            let mut all = order.blocks[header..=latch]
+                .iter()
+                .flat_map(|it| it.instructions());
+            all.any(|it| it.is_call_to(BARRIER))
+        };
+        // Inner loops come first.
+        if self.context.attached(old, "invariant.load").is_none()
+            || !around.next().is_some_and(has_barrier)
+        {
+            return;
+        }
+        let (address, last) = (self.value(old.operand(0)), self.get(Slot::Address(old)));
+        let now = self.to.pointer_to_int(address, last.ty());
+        self.set(Slot::Address(old), now);
+        let stride = self.to.operate(Opcode::LLVMSub, now, last);
+        let next = self.to.step(self.context.int(8), &[address, stride]);
+        let [read, second_level, data] = [0, 2, 1].map(|it| self.context.int(32).constant(it));
+        self.intrinsic(
+            "llvm.prefetch",
+            &[next.ty()],
+            &[next, read, second_level, data],
+        );
     }
 
     pub(super) fn scattered(&mut self, old: Value<'c>) -> Value<'c> {

@@ -22,6 +22,8 @@ enum Slot<'c> {
     Incoming(Value<'c>),
     /// The lanes that wait at the block in this place.
     Mask(usize),
+    /// The address that a load last had.
+    Address(Value<'c>),
     /// The lane that runs the doomed blocks.
     Failing,
 }
@@ -132,7 +134,7 @@ impl<'c> Emitter<'_, 'c> {
                 Shape::Linear(_) => value.ty(),
             },
             Slot::Mask(_) => self.context.int(1).vector(self.width),
-            Slot::Failing => self.context.int(64),
+            Slot::Address(_) | Slot::Failing => self.context.int(64),
         }
     }
 
@@ -140,7 +142,7 @@ impl<'c> Emitter<'_, 'c> {
         let (ty, one) = (self.type_in(slot), self.number(1));
         *self.slots.entry(slot).or_insert_with(|| {
             let address = self.entry.reserve(ty, one);
-            if let Slot::Mask(_) = slot {
+            if let Slot::Mask(_) | Slot::Address(_) = slot {
                 self.entry.store(ty.zero(), address, 1);
             }
             address
