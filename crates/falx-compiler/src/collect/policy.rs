@@ -146,16 +146,25 @@ fn is_private(symbol: &Symbol<'_>, sources: &Sources) -> bool {
         "std::panicking::panic_count::LOCAL_PANIC_COUNT",
         "<std::hash::random::RandomState>::new::KEYS",
     ];
-    // The cpufeatures crate's macro declares this in the crate that calls it.
-    let is_cpufeatures = || {
-        symbol.path.ends_with("::STORAGE")
-            && symbol.value.initializer().and_then(|it| it.as_bytes()) == Some(&[u8::MAX])
-            && sources.has_crate("cpufeatures")
-    };
     PREFIXES
         .iter()
         .any(|prefix| symbol.path.starts_with(prefix))
-        || is_cpufeatures()
+        || is_cpufeatures(symbol, sources)
+}
+
+/// The cpufeatures crate's macro declares a module in the crate that calls it, with this static and
+/// the function `init_get::init_inner`.
+fn is_cpufeatures(symbol: &Symbol<'_>, sources: &Sources) -> bool {
+    let module = symbol
+        .path
+        .strip_suffix("::STORAGE")
+        .and_then(|it| it.rsplit("::").next());
+    module.is_some_and(|module| {
+        let mangled = format!("{module}8init_get10init_inner");
+        let function = memchr::memmem::Finder::new(&mangled);
+        sources.has_crate("cpufeatures")
+            && sources.units.iter().any(|unit| unit.mentions(&function))
+    })
 }
 
 /// What inline assembly means on a device.

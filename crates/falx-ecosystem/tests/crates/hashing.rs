@@ -40,3 +40,19 @@ fn siphasher() {
         })
     });
 }
+
+/// sha2's cache of processor features has this name and first value, and each device has its own.
+#[test]
+fn a_users_static_is_not_taken_for_a_cache_of_features() -> falx::Result<()> {
+    use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+    static STORAGE: AtomicU8 = AtomicU8::new(u8::MAX);
+
+    STORAGE.store(7, Relaxed);
+    let seen = falx::Buffer::from_vec(vec![0]);
+    falx::Queue::new()?.single_task(seen.write(), |seen| seen[0] = STORAGE.load(Relaxed))?;
+    match seen.to_vec() {
+        Ok(seen) => assert_eq!(seen, [7]),
+        Err(error) => assert!(error.to_string().contains("hashing::a_users"), "{error}"),
+    }
+    Ok(())
+}
