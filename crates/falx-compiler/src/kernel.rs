@@ -288,8 +288,9 @@ impl Job<'_> {
                     Some(first) => Ok((Err(format!("it reaches {}", first.what)), false)),
                     None => self.cpu(&bitcode),
                 };
-                let ((ptx, spirv), (sim, cpu)) =
-                    rayon::join(|| rayon::join(ptx, spirv), || rayon::join(sim, cpu));
+                // `cpu` takes longest, so it starts first.
+                let (cpu, (ptx, (spirv, sim))) =
+                    rayon::join(cpu, || rayon::join(ptx, || rayon::join(spirv, sim)));
                 let (cpu, has_v4) = cpu?;
                 Compiled {
                     obstacles,

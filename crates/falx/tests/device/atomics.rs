@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use falx::{Buffer, ErrorKind, Local, MemoryScope, NdRange, Result};
 
-use crate::support::{assert_fails, images, is_compiled, queue};
+use crate::support::{assert_fails, has_images, images, queue};
 
 #[test]
 fn every_operation_takes_effect_once() -> Result<()> {
@@ -78,7 +78,7 @@ fn the_last_to_arrive_sees_what_the_others_released() -> Result<()> {
     )?;
     assert_eq!(arrivals.to_vec()?, [N, N]);
     // A missing fence shows too rarely to rely on that.
-    if is_compiled() {
+    if has_images("cuda") {
         let own = images()
             .find(|it| it.name.contains("the_last_to_arrive"))
             .unwrap();

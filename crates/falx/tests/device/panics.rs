@@ -123,7 +123,7 @@ fn a_failed_bounds_check_names_its_line_item_index_and_length() {
 
 #[test]
 fn simple_panics_carry_no_formatting_code() {
-    if compiled_queue().is_none() {
+    if compiled_queue().is_none() || !crate::support::has_images("cuda") {
         return;
     }
     let ptx = |name: &str| {

@@ -80,3 +80,12 @@ pub fn images() -> impl Iterator<Item = Images> {
     let all: Result<Vec<_>, _> = catalog().iter().collect();
     all.unwrap().into_iter()
 }
+
+/// Whether these tests have images for a back end. If `FALX_TARGETS` left it out, that is reported.
+pub fn has_images(backend: &str) -> bool {
+    is_compiled()
+        && queue_if(&format!("images for {backend}"), |_| {
+            catalog().targets.contains(backend)
+        })
+        .is_some()
+}

@@ -10,7 +10,7 @@ use falx_image::launch::{Launch, Work};
 
 use crate::descriptors::Signature;
 use crate::library::RUN;
-use crate::llvm::{Emit, Machine, Module, Opcode, Place, Result};
+use crate::llvm::{Emit, Machine, Module, Opcode, Place, Result, Value};
 use crate::passes::{groups, portable};
 use crate::sources::HOST;
 
@@ -19,7 +19,7 @@ pub struct Object {
     pub needs: Needs,
     pub grouping: Grouping,
     pub lanes: Lanes,
-    /// Whether it fills AVX2's vectors, and so may gain from wider ones.
+    /// Whether it has lanes or loops that fill AVX2's vectors, and so may gain from wider ones.
     pub is_vectorized: bool,
 }
 
@@ -95,10 +95,15 @@ pub fn compile(
         // The runtime provides this much for each work-item.
         needs.stack += steps.state;
     }
-    let is_vectorized = module.instructions().into_iter().any(|instruction| {
+    let is_wide = |instruction: Value<'_>| {
         let ty = instruction.ty();
         ty.is_vector() && module.size_of(ty) >= 32 && !instruction.is(Opcode::LLVMLoad)
-    });
+    };
+    // The loops that LLVM vectorizes are single blocks.
+    let mut blocks = module.definitions().into_iter().flat_map(Value::blocks);
+    let is_vectorized = matches!(steps.lanes, Lanes::Many(_))
+        || blocks
+            .any(|block| block.successors().contains(&block) && block.instructions().any(is_wide));
     Ok(Object {
         bytes: machine.emit(module, Emit::Object)?,
         needs,
