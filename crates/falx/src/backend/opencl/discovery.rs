@@ -74,7 +74,9 @@ pub(super) fn survey() -> (Vec<(Info, Description)>, Vec<String>) {
         }
         Err(ClError(DLOPEN_RUNTIME_LOAD_FAILED)) => {
             return none(
-                "no OpenCL loader is installed (libOpenCL.so.1 could not be loaded)".into(),
+                "no OpenCL loader is installed (libOpenCL.so.1 could not be loaded); for an OpenCL \
+                 device, install one and the device's driver"
+                    .into(),
             );
         }
         Err(status) => return none(format!("the OpenCL loader failed with {status}")),
