@@ -16,7 +16,8 @@ fn cuda_queue() -> Option<Queue> {
     }
     // The harness captures only what the printing macros write.
     let test = std::thread::current().name()?.to_owned();
-    writeln!(std::io::stderr(), "skipped {test}: it needs `cuda`").unwrap();
+    let line = format!("skipped {test}: it needs `cuda`\n");
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
     None
 }
 
