@@ -1,4 +1,6 @@
 //! Misuse that must not build, and what the compiler says about it.
+//!
+//! trybuild builds all of its package's dependencies again, so this is here, where there are few.
 
 #[test]
 fn misuse_does_not_build() {
