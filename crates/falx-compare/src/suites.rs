@@ -160,7 +160,6 @@ fn on_cpu() -> Vec<Table> {
     let rayon = [
         "rayon_triad",
         "rayon_dot",
-        "rayon_nbody",
         "rayon_matmul",
         "rayon_tree_reduce",
         "rayon_sort",

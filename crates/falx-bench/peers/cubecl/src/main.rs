@@ -6,6 +6,7 @@
 use std::process::ExitCode;
 use std::time::Instant;
 
+use cubecl::bytes::Bytes;
 use cubecl::cuda::CudaRuntime;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
@@ -42,7 +43,7 @@ struct Data {
 impl Data {
     fn tabulate<T: CubeElement>(client: &Client, len: usize, element: impl Fn(usize) -> T) -> Self {
         let elements: Vec<_> = (0..len).map(element).collect();
-        let handle = client.create_from_slice(T::as_bytes(&elements));
+        let handle = client.create(Bytes::from_elems(elements));
         Self { handle, len }
     }
 
