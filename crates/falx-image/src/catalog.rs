@@ -144,6 +144,9 @@ pub struct Ptx {
     pub text: String,
     /// What it asks of the launch.
     pub needs: Needs,
+    /// Whether a grid may be smaller than a range of up to
+    /// [`MOST_STRIDED`](crate::launch::MOST_STRIDED) work-items. Its blocks then go round until all are run.
+    pub strides: bool,
 }
 
 /// Code for OpenCL devices.

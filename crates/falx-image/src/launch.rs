@@ -32,6 +32,8 @@ pub type Entry =
 ///
 /// A work-group is a block, and its local memory is the block's dynamic shared memory.
 pub const PTX_ENTRY: &str = "falx_kernel";
+/// The longest range over which a PTX image strides.
+pub const MOST_STRIDED: usize = 1 << 30;
 
 /// The name of the kernel in a SPIR-V image. Its ids are as for [`PTX_ENTRY`], with OpenCL's
 /// dimensions 0, 1 and 2 for `x`, `y` and `z`.

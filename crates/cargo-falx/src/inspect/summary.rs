@@ -148,6 +148,7 @@ pub mod tests {
                 indirect: true,
             }],
             ptx: Ok(Ptx {
+                strides: false,
                 text: "ret;".into(),
                 needs,
             }),

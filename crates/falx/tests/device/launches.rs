@@ -137,3 +137,23 @@ fn captures_have_a_limit() -> Result<()> {
     assert_eq!(out.to_vec()?, [7]);
     Ok(())
 }
+
+#[test]
+fn a_brief_kernel_runs_each_of_many_work_items_once() -> falx::Result<()> {
+    let q = queue();
+    // A GPU gives each of its threads several of these.
+    let len = if q.device().kind() == falx::DeviceKind::Gpu {
+        20_000_003
+    } else {
+        1003
+    };
+    let counts = Buffer::<u32>::zeroed(len)?;
+    q.parallel_for(len, counts.write(), |i, count| *count += 1 + i as u32)?;
+    assert!(counts.to_vec()?.into_iter().eq(1..=len as u32));
+    let short = Buffer::<u8>::zeroed(len - 1)?;
+    let failed = q.parallel_for(len, (counts.write(), short.read()), |i, (count, short)| {
+        *count = short[i].into()
+    })?;
+    assert_eq!(failed.wait().unwrap_err().work_item(), Some(&[len - 1][..]));
+    Ok(())
+}

@@ -4,6 +4,7 @@ mod atomics;
 mod cycles;
 mod loads;
 mod loops;
+mod strides;
 mod subnormals;
 mod versions;
 
@@ -109,6 +110,13 @@ pub fn compile(module: &Module<'_>, signature: Signature) -> Result<Ptx> {
     if let Some(entry) = module.function(PTX_ENTRY).filter(|_| signature.is_grouped) {
         loops::keep_indices(module, entry);
     }
+    let is_row = signature.dimensions == 1 && !signature.is_grouped;
+    let brief = module
+        .function(PTX_ENTRY)
+        .filter(|&entry| is_row && strides::is_brief(entry));
+    if let Some(entry) = brief {
+        strides::repeat(module, entry)?;
+    }
     loads::pair(module);
     subnormals::hide(module);
     atomics::legalize(module)?;
@@ -121,6 +129,7 @@ pub fn compile(module: &Module<'_>, signature: Signature) -> Result<Ptx> {
     Ok(Ptx {
         text: cycles::mend(String::from_utf8_lossy(&text).into_owned(), &on_cycles),
         needs,
+        strides: brief.is_some(),
     })
 }
 

@@ -56,7 +56,11 @@ impl Geometry {
                 range: call.range,
                 block: groups.size,
             },
-            None => Self::new(call.range, Function::of(call.code).block_for(call.items())),
+            None => {
+                let (function, [planes, rows, columns]) = (Function::of(call.code), call.range);
+                let columns = columns.div_ceil(function.rounds_for(call.items()));
+                Self::new([planes, rows, columns], function.block_for(call.items()))
+            }
         }
     }
 

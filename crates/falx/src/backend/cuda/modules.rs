@@ -15,7 +15,7 @@ use cudarc::driver::sys::CUjit_option::{
 };
 use cudarc::driver::sys::CUlimit::CU_LIMIT_STACK_SIZE;
 use cudarc::driver::sys::{CUfunction, CUmodule};
-use falx_image::launch::PTX_ENTRY;
+use falx_image::launch::{MOST_STRIDED, PTX_ENTRY};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
@@ -33,12 +33,17 @@ const FREE_REGISTERS: usize = 32;
 /// The sizes of block that a kernel without work-groups may get, the one to prefer last.
 const BLOCK_SIZES: [usize; 3] = [64, 128, 256];
 
+/// The most work-items that a thread is given, and the threads that a multiprocessor must still get.
+const MOST_ROUNDS: usize = 4;
+const LEAST_THREADS: usize = 8 << 10;
+
 /// A loaded kernel.
 pub(super) struct Function {
     pub handle: CUfunction,
     /// The size of block of which a multiprocessor holds the most threads.
     fullest_block: usize,
     multiprocessors: usize,
+    strides: bool,
 }
 
 impl Function {
@@ -52,6 +57,14 @@ impl Function {
     pub fn block_for(&self, items: usize) -> usize {
         let each = (items / self.multiprocessors).max(BLOCK_SIZES[0]);
         self.fullest_block.min(1 << each.ilog2())
+    }
+
+    /// How many work-items each thread runs. The grid keeps enough blocks for several waves.
+    pub fn rounds_for(&self, items: usize) -> usize {
+        match self.strides && items <= MOST_STRIDED {
+            true => (items / (self.multiprocessors * LEAST_THREADS)).clamp(1, MOST_ROUNDS),
+            false => 1,
+        }
     }
 }
 
@@ -117,12 +130,12 @@ impl Modules {
             }
         }
         Ok(Code {
-            handle: Box::into_raw(Box::new(self.measure(function)?)) as usize,
+            handle: Box::into_raw(Box::new(self.measure(function, ptx.strides)?)) as usize,
             needs: ptx.needs,
         })
     }
 
-    fn measure(&self, handle: CUfunction) -> Result<Function> {
+    fn measure(&self, handle: CUfunction, strides: bool) -> Result<Function> {
         let mut best = (0, BLOCK_SIZES[0]);
         // SAFETY: these take no pointer but the result's.
         let multiprocessors = unsafe {
@@ -145,6 +158,7 @@ impl Modules {
             handle,
             fullest_block: best.1,
             multiprocessors: multiprocessors as usize,
+            strides,
         })
     }
 
