@@ -3,13 +3,13 @@
 
 use std::alloc::Layout;
 
-use cudarc::driver::sys::{self, CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL};
 use falx_image::failure::Failure;
 use falx_image::launch::{Heap, Status};
 use falx_image::output::{COUNT_SIZE, Output};
 use parking_lot::Mutex;
 
 use super::driver::{Stream, call, get, thread_safe};
+use super::sys::{self, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL};
 use super::{Gpu, copies, launch};
 use crate::Result;
 use crate::backend::{Call, Memory, MemoryKind, Op, Replay};

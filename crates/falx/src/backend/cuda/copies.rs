@@ -1,10 +1,7 @@
 //! Puts copies and fills on a stream. The driver tells host from device by the address.
 
-use std::ptr::{null, null_mut};
-
-use cudarc::driver::sys::{CUDA_MEMCPY3D, CUmemorytype::CU_MEMORYTYPE_UNIFIED};
-
 use super::driver::{Context, Stream, call};
+use super::sys::{CU_MEMORYTYPE_UNIFIED, Copy3D, CopySide};
 use crate::Result;
 use crate::backend::{Block, Fill, Transfer};
 
@@ -17,32 +14,19 @@ pub(super) unsafe fn copy(Transfer { from, to }: &Transfer, stream: Stream) -> R
         // SAFETY: the caller vouches for the blocks.
         return unsafe { call!(cuMemcpyAsync(target, source, bytes, stream.0)) };
     }
-    let description = CUDA_MEMCPY3D {
-        srcXInBytes: 0,
-        srcY: 0,
-        srcZ: 0,
-        srcLOD: 0,
-        srcMemoryType: CU_MEMORYTYPE_UNIFIED,
-        srcHost: null(),
-        srcDevice: source,
-        srcArray: null_mut(),
-        reserved0: null_mut(),
-        srcPitch: from.pitch[1],
-        srcHeight: from.pitch[0] / from.pitch[1],
-        dstXInBytes: 0,
-        dstY: 0,
-        dstZ: 0,
-        dstLOD: 0,
-        dstMemoryType: CU_MEMORYTYPE_UNIFIED,
-        dstHost: null_mut(),
-        dstDevice: target,
-        dstArray: null_mut(),
-        reserved1: null_mut(),
-        dstPitch: to.pitch[1],
-        dstHeight: to.pitch[0] / to.pitch[1],
-        WidthInBytes: bytes,
-        Height: rows,
-        Depth: planes,
+    let [from, to] = [from, to].map(|block| CopySide {
+        memory_type: CU_MEMORYTYPE_UNIFIED,
+        device: block.address as u64,
+        pitch: block.pitch[1],
+        height: block.pitch[0] / block.pitch[1],
+        ..CopySide::default()
+    });
+    let description = Copy3D {
+        from,
+        to,
+        bytes,
+        rows,
+        planes,
     };
     // SAFETY: as above.
     unsafe { call!(cuMemcpy3DAsync_v2(&description, stream.0)) }

@@ -1,10 +1,10 @@
 //! Lists NVIDIA GPUs without opening them.
 
-use cudarc::driver::result;
-use cudarc::driver::sys::{self, CUdevice_attribute::*};
+use std::ffi::CStr;
 
 use super::Gpu;
-use super::driver::{call, check, get};
+use super::driver::{call, get};
+use super::sys;
 use crate::Result;
 use crate::backend::{Aspect, DeviceKind, Found, Info, Limits};
 
@@ -15,14 +15,12 @@ const WARP: usize = 32;
 
 /// The GPUs that falx can use, or why there is none.
 pub(crate) fn find() -> Result<Vec<Found>, String> {
-    // SAFETY: this runs the library's initializers, as any use of it must. Every call below would
-    // panic if the library were missing, or too old to have the function.
-    if !unsafe { sys::is_culib_present() } {
-        return Err(
-            "no NVIDIA driver is installed (libcuda.so.1 could not be loaded); install one \
-                    for CUDA 12 or later, or in a container, pass the GPU in"
-                .into(),
-        );
+    if sys::DRIVER.is_none() {
+        return Err(format!(
+            "no NVIDIA driver is installed ({} could not be loaded); install one for CUDA 12 or \
+             later, or in a container, pass the GPU in",
+            sys::LIBRARY
+        ));
     }
     let broken = |error| format!("{error}; check the driver with `nvidia-smi`");
     // SAFETY: these take no pointer but the result's.
@@ -55,29 +53,32 @@ fn describe(index: i32) -> Result<Option<Found>> {
     let device = unsafe { get!(cuDeviceGet(_, index)) }?;
     // SAFETY: as above.
     let attribute = |attribute| unsafe { get!(cuDeviceGetAttribute(_, attribute, device)) };
-    if attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? < OLDEST_CAPABILITY {
+    if attribute(sys::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)? < OLDEST_CAPABILITY {
         return Ok(None);
     }
-    let name = result::device::get_name(device)
-        .or_else(|error| check("cuDeviceGetName", error.0).map(|()| String::new()))?;
+    let mut name = [0u8; 256];
+    // SAFETY: it has this much room, and a zero after that.
+    unsafe { call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device)) }?;
+    let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
     let mut aspects = Vec::from(Aspect::ALL);
     // Without this, the host would fault on shared memory while any kernel runs.
-    if attribute(CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)? == 0 {
+    if attribute(sys::CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS)? == 0 {
         aspects.retain(|&aspect| aspect != Aspect::UsmShared);
     }
-    let shared_memory = attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize;
+    let shared_memory =
+        attribute(sys::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as usize;
     let id = format!("cuda:{index}");
     Ok(Some(Found {
         info: Info {
             id: id.clone(),
-            name,
+            name: name.to_string_lossy().into(),
             kind: DeviceKind::Gpu,
             // SAFETY: as above.
             memory: unsafe { get!(cuDeviceTotalMem_v2(_, device)) }?,
             limits: Limits {
                 local_memory: shared_memory - Limits::reserved_local(WARP),
                 sub_group_sizes: &[WARP],
-                ..Limits::new(attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize)
+                ..Limits::new(attribute(sys::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize)
             },
             aspects,
         },

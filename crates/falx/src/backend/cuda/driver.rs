@@ -1,10 +1,9 @@
 //! The driver's status codes as errors, and its handles as types.
 
+use std::ffi::CStr;
 use std::ptr::null_mut;
 
-use cudarc::driver::DriverError;
-use cudarc::driver::sys::{self, CUresult};
-
+use super::sys::{self, CUresult};
 use crate::{Error, ErrorKind, Result};
 
 /// Calls a function of the driver, and turns its status into a [`Result`].
@@ -12,7 +11,7 @@ macro_rules! call {
     ($function:ident($($argument:expr),* $(,)?)) => {
         $crate::backend::cuda::driver::check(
             stringify!($function),
-            cudarc::driver::sys::$function($($argument),*),
+            $crate::backend::cuda::sys::$function($($argument),*),
         )
     };
 }
@@ -30,29 +29,37 @@ pub(super) use {call, get};
 
 #[inline]
 pub(super) fn check(function: &str, status: CUresult) -> Result<()> {
-    status.result().map_err(|error| describe(function, error))
+    match status {
+        sys::CUDA_SUCCESS => Ok(()),
+        _ => Err(describe(function, status)),
+    }
 }
 
 #[cold]
-fn describe(function: &str, error: DriverError) -> Error {
-    let kind = match error.0 {
-        CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
+fn describe(function: &str, status: CUresult) -> Error {
+    let kind = match status {
+        sys::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
         _ => ErrorKind::Driver,
     };
-    let (status, text) = (
-        error.0,
-        error.error_string().unwrap_or_default().to_string_lossy(),
-    );
+    let [name, text] = [sys::cuGetErrorName, sys::cuGetErrorString].map(|ask| {
+        let mut text = std::ptr::null();
+        // SAFETY: if it succeeds, it gives one of the driver's constant strings.
+        unsafe {
+            (ask(status, &mut text) == sys::CUDA_SUCCESS)
+                .then(|| CStr::from_ptr(text).to_string_lossy())
+        }
+        .unwrap_or_else(|| format!("error {status}").into())
+    });
     Error::new(
         kind,
-        format!("the NVIDIA driver's {function} returned {status:?}: {text}"),
+        format!("the NVIDIA driver's {function} returned {name}: {text}"),
     )
 }
 
 /// Whether the work that was asked about has finished.
 fn finished(function: &str, status: CUresult) -> Result<bool> {
     match status {
-        CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+        sys::CUDA_ERROR_NOT_READY => Ok(false),
         _ => check(function, status).map(|()| true),
     }
 }
@@ -108,7 +115,7 @@ impl Context {
 
 impl Stream {
     pub fn new() -> Result<Self> {
-        let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        let flags = sys::CU_STREAM_NON_BLOCKING;
         // SAFETY: it takes no pointer but the result's.
         unsafe { get!(cuStreamCreate(_, flags)) }.map(Self)
     }
@@ -137,14 +144,14 @@ impl Stream {
 
 impl Event {
     pub fn new(timed: bool) -> Result<Self> {
-        use sys::CUevent_flags::{CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING};
+        use sys::{CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING};
         let flags = if timed {
             CU_EVENT_DEFAULT
         } else {
             CU_EVENT_DISABLE_TIMING
         };
         // SAFETY: it takes no pointer but the result's.
-        unsafe { get!(cuEventCreate(_, flags as u32)) }.map(Self)
+        unsafe { get!(cuEventCreate(_, flags)) }.map(Self)
     }
 
     pub fn has_happened(self) -> Result<bool> {

@@ -2,13 +2,12 @@
 
 use std::alloc::Layout;
 use std::ffi::c_void;
-use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use cudarc::driver::sys;
 use parking_lot::Mutex;
 
 use super::driver::{Context, Stream, call, get, thread_safe};
+use super::sys;
 use crate::backend::{Memory, MemoryKind, no_room};
 use crate::error::error;
 use crate::{ErrorKind, Result};
@@ -35,16 +34,17 @@ thread_safe!(Pool);
 
 impl Pool {
     pub fn new(id: &str, context: Context) -> Result<Self> {
-        let mut properties = MaybeUninit::<sys::CUmemPoolProps>::zeroed();
+        let properties = sys::PoolProperties {
+            allocation_type: sys::CU_MEM_ALLOCATION_TYPE_PINNED,
+            location_type: sys::CU_MEM_LOCATION_TYPE_DEVICE,
+            location: context.device,
+            ..Default::default()
+        };
         let mut keep = u64::MAX;
         // SAFETY: zeros are the defaults of the other properties, and the attribute is a `u64`.
         let (handle, total) = unsafe {
-            let properties = properties.as_mut_ptr();
-            (*properties).allocType = sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
-            (*properties).location.type_ = sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE;
-            (*properties).location.id = context.device;
-            let handle = get!(cuMemPoolCreate(_, properties))?;
-            let threshold = sys::CUmemPool_attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
+            let handle = get!(cuMemPoolCreate(_, &properties))?;
+            let threshold = sys::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
             call!(cuMemPoolSetAttribute(
                 handle,
                 threshold,
@@ -133,7 +133,7 @@ impl Pool {
                     }))
                 }
                 MemoryKind::Shared => {
-                    let flags = sys::CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL as u32;
+                    let flags = sys::CU_MEM_ATTACH_GLOBAL;
                     let address = get!(cuMemAllocManaged(_, size, flags))?;
                     Ok(Memory::new(address as usize, move || {
                         _ = context.bind().and_then(|()| call!(cuMemFree_v2(address)));

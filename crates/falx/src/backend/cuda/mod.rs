@@ -11,6 +11,7 @@ mod launch;
 mod memory;
 mod modules;
 mod streams;
+mod sys;
 mod timer;
 mod track;
 
@@ -18,7 +19,6 @@ use std::alloc::Layout;
 use std::slice;
 use std::sync::Arc;
 
-use cudarc::driver::sys;
 use falx_image::launch::Launch;
 use parking_lot::Mutex;
 

@@ -3,23 +3,12 @@
 use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 
-use cudarc::driver::sys::CUdevice_attribute::{
-    CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
-};
-use cudarc::driver::sys::CUfunction_attribute::{
-    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, CU_FUNC_ATTRIBUTE_NUM_REGS,
-};
-use cudarc::driver::sys::CUjit_option::{
-    CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, CU_JIT_GENERATE_LINE_INFO,
-    CU_JIT_MAX_REGISTERS,
-};
-use cudarc::driver::sys::CUlimit::CU_LIMIT_STACK_SIZE;
-use cudarc::driver::sys::{CUfunction, CUmodule};
 use falx_image::launch::{MOST_STRIDED, PTX_ENTRY};
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
 
 use super::driver::{Context, call, get};
+use super::sys::{self, CUfunction, CUmodule};
 use crate::backend::{Code, Kernel, Sizes};
 use crate::error::error;
 use crate::{ErrorKind, Result};
@@ -119,12 +108,12 @@ impl Modules {
             unsafe {
                 let most = get!(cuDeviceGetAttribute(
                     _,
-                    CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
+                    sys::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
                     self.context.device
                 ))?;
                 call!(cuFuncSetAttribute(
                     function,
-                    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                    sys::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                     most
                 ))?;
             }
@@ -150,7 +139,7 @@ impl Modules {
             }
             get!(cuDeviceGetAttribute(
                 _,
-                CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+                sys::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
                 self.context.device
             ))?
         };
@@ -168,7 +157,11 @@ impl Modules {
         let (module, function) = self.compile(text, None)?;
         // SAFETY: these take no pointer but the result's, and nothing has used the module.
         let used = unsafe {
-            let used = get!(cuFuncGetAttribute(_, CU_FUNC_ATTRIBUTE_NUM_REGS, function));
+            let used = get!(cuFuncGetAttribute(
+                _,
+                sys::CU_FUNC_ATTRIBUTE_NUM_REGS,
+                function
+            ));
             call!(cuModuleUnload(module)).and(used)?
         };
         Ok(((used as usize + 4) / 8 * 8).clamp(FREE_REGISTERS, THREAD_REGISTERS))
@@ -187,10 +180,10 @@ impl Modules {
         let (text, entry) = (c_string(text)?, c_string(PTX_ENTRY)?);
         let mut log = [0u8; 4096];
         let mut options = [
-            CU_JIT_ERROR_LOG_BUFFER,
-            CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
-            CU_JIT_GENERATE_LINE_INFO,
-            CU_JIT_MAX_REGISTERS,
+            sys::CU_JIT_ERROR_LOG_BUFFER,
+            sys::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+            sys::CU_JIT_GENERATE_LINE_INFO,
+            sys::CU_JIT_MAX_REGISTERS,
         ];
         let mut values = [
             log.as_mut_ptr().cast(),
@@ -233,8 +226,8 @@ impl Modules {
         self.context.bind()?;
         // SAFETY: these take no pointer but the result's.
         let raised = unsafe {
-            get!(cuCtxGetLimit(_, CU_LIMIT_STACK_SIZE))
-                .and_then(|limit| call!(cuCtxSetLimit(CU_LIMIT_STACK_SIZE, bytes.max(limit))))
+            get!(cuCtxGetLimit(_, sys::CU_LIMIT_STACK_SIZE))
+                .and_then(|limit| call!(cuCtxSetLimit(sys::CU_LIMIT_STACK_SIZE, bytes.max(limit))))
         };
         raised.map_err(|error| {
             let kind = match error.kind() {
