@@ -86,7 +86,7 @@ pub fn all() -> [Suite; 4] {
         suite("cuda", "cuda", on_nvidia()),
         suite("cpu", "cpu", on_cpu()),
         suite("dpcpp", "cpu", beside_dpcpp()),
-        suite("opencl", "opencl", beside_dpcpp()),
+        suite("opencl", "opencl", on_opencl()),
     ]
 }
 
@@ -207,6 +207,21 @@ fn beside_dpcpp() -> Vec<Table> {
         Some("DPC++"),
         rows.into_iter().chain([replayed]),
     )]
+}
+
+fn on_opencl() -> Vec<Table> {
+    let forms = [
+        alone("virtual_pointers").against(Bench, "virtual"),
+        alone("virtual_heavy_pointers").against(Bench, "virtual_heavy"),
+    ];
+    let mut tables = beside_dpcpp();
+    (tables[0].rows).push(
+        alone("virtual_pointers")
+            .against(Dpcpp, "virtual")
+            .note(", against `virtual`"),
+    );
+    tables.push(table("forms", Some("the switch"), forms));
+    tables
 }
 
 fn classes() -> [Row; 3] {

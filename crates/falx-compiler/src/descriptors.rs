@@ -22,6 +22,8 @@ pub struct Signature {
     pub float_mode: FloatMode,
     /// Whether it promises to make no indirect calls.
     pub is_direct_only: bool,
+    /// Whether it asks for real function pointers.
+    pub is_by_pointer: bool,
     pub is_grouped: bool,
     /// The size that it requires, or 0.
     pub sub_group_size: u64,
@@ -142,15 +144,15 @@ impl<'c> Descriptors<'c> {
             return Ok(());
         };
         let mode = tagged.number(offset_of!(Layout, float_mode));
+        let declares = |field| tagged.number(offset_of!(Layout, calls) + field) != 0;
         let kernel = Kernel {
             sets: (0..MAX_SETS)
                 .map(|index| offset_of!(Layout, calls) + offset_of!(Calls, sets) + 8 * index)
                 .filter_map(|offset| Set::of(module.pointer_at(variable, offset as u64)?))
                 .collect(),
             signature: Signature {
-                is_direct_only: tagged
-                    .number(offset_of!(Layout, calls) + offset_of!(Calls, direct_only))
-                    != 0,
+                is_direct_only: declares(offset_of!(Calls, direct_only)),
+                is_by_pointer: declares(offset_of!(Calls, by_pointer)),
                 arguments_size: tagged.number(offset_of!(Layout, arguments_size)),
                 arguments_align: tagged.number(offset_of!(Layout, arguments_align)),
                 dimensions: tagged.number(offset_of!(Layout, dimensions)),

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use falx_image::catalog::{
-    Frame, Grouping, HostImage, Images, Lanes, Needs, ObstacleKind, Ptx, Requirement, Spirv,
+    Frame, Grouping, HostImage, Images, Lanes, Needs, ObstacleKind, Ptx, Requirement,
 };
+use falx_image::spirv::Spirv;
 use falx_image::targets::Targets;
 use serde::{Deserialize, Serialize};
 
@@ -92,6 +93,9 @@ pub fn collect_all(sources: &Sources) -> llvm::Result<Vec<Collected>> {
             Ok(findings) => (findings, captures::refusal(&context, marker.value)),
             Err(error) => (Findings::default(), Some(failed(error))),
         };
+        if kernel.signature.is_by_pointer {
+            passes::tables::label_members(&module, &descriptors.members);
+        }
         let mut named = kernel.sets.iter().filter(|set| !set.is_default());
         let needs = named.clone().filter_map(|set| members_need.get(set));
         findings.requirements.extend(needs.flatten().cloned());
@@ -272,14 +276,23 @@ impl Job<'_> {
 
         let compiled = match lowered {
             Err(error) => Compiled::refused(failed(error)),
-            Ok((bitcode, passes::Lowered { obstacles, breach })) => {
+            Ok((
+                bitcode,
+                passes::Lowered {
+                    obstacles,
+                    breach,
+                    with_tables,
+                },
+            )) => {
                 let ptx = || {
                     self.targets.check("cuda")?;
                     in_module(&bitcode, move |module| ptx::compile(module, signature))
                 };
                 let spirv = || {
                     self.targets.check("opencl")?;
-                    in_module(&bitcode, move |module| spirv::compile(module, signature))
+                    in_module(&bitcode, move |module| {
+                        spirv::compile(module, with_tables, signature)
+                    })
                 };
                 let sim = || self.host(&bitcode, HostImage::Sim);
                 let mut remaining = obstacles.iter().map(|&it| &findings.obstacles[it]);

@@ -11,7 +11,7 @@ use crate::symbols::{Symbols, demangle};
 use crate::{collect, passes, report};
 
 const MARKER: &str = "falx_image::calls::set::<";
-const DEFAULT: &str = "falx_image::calls::DefaultSet";
+pub const DEFAULT: &str = "falx_image::calls::DefaultSet";
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Set {

@@ -20,6 +20,8 @@ pub struct Calls {
     pub sets: [Option<extern "C" fn()>; MAX_SETS],
     /// Nonzero if it promises to make no indirect calls.
     pub direct_only: u64,
+    /// Nonzero if it asks for real function pointers, where a device has them.
+    pub by_pointer: u64,
 }
 
 impl Calls {
@@ -27,6 +29,7 @@ impl Calls {
     pub const DEFAULT: Self = Self {
         sets: [None; MAX_SETS],
         direct_only: 0,
+        by_pointer: 0,
     };
 
     /// These declarations, and the set `S`.

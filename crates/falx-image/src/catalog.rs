@@ -10,6 +10,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::VERSION;
+use crate::spirv::Spirv;
 use crate::targets::Targets;
 
 /// Why stored images cannot be read.
@@ -147,61 +148,6 @@ pub struct Ptx {
     /// Whether a grid may be smaller than a range of up to
     /// [`MOST_STRIDED`](crate::launch::MOST_STRIDED) work-items. Its blocks then go round until all are run.
     pub strides: bool,
-}
-
-/// Code for OpenCL devices.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Spirv {
-    /// The module, as a file would hold it.
-    pub module: Vec<u8>,
-    /// The data that it reads.
-    pub constants: Constants,
-    /// What it asks of the launch. Its `stack` is only what it may put on the explicit stack beyond
-    /// the launch's limit.
-    pub needs: Needs,
-    /// Whether it computes with 64-bit floats.
-    pub fp64: bool,
-    /// For a device without those, if only methods use them: the same, with those methods failing.
-    pub twin: Option<Box<Self>>,
-    /// The same as a loop around a single barrier, if it has barriers and is not so already.
-    pub one_barrier: Option<Box<Self>>,
-}
-
-impl Spirv {
-    /// This image and all that can stand in for it.
-    pub fn with_variants(&self) -> Vec<&Self> {
-        let variants = [&self.twin, &self.one_barrier].into_iter().flatten();
-        [self]
-            .into_iter()
-            .chain(variants.flat_map(|it| it.with_variants()))
-            .collect()
-    }
-}
-
-/// A block of constant data, for the runtime to put in device memory.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Constants {
-    /// Its contents, as they would be at address zero.
-    pub bytes: Vec<u8>,
-    /// What its address must be a multiple of, or zero if it is empty.
-    pub alignment: usize,
-    /// The offsets of the addresses in it.
-    pub addresses: Vec<usize>,
-}
-
-impl Constants {
-    /// Its contents when it is at `address`.
-    pub fn relocated(&self, address: usize) -> Vec<u8> {
-        let mut bytes = self.bytes.clone();
-        for &offset in &self.addresses {
-            if let Some(word) = bytes.get_mut(offset..).and_then(<[u8]>::first_chunk_mut) {
-                *word = usize::from_le_bytes(*word)
-                    .wrapping_add(address)
-                    .to_le_bytes();
-            }
-        }
-        bytes
-    }
 }
 
 /// The compiled entries of one kernel, in their order in the table of entries.

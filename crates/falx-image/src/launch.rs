@@ -41,7 +41,8 @@ pub const MOST_STRIDED: usize = 1 << 30;
 /// It takes the addresses of the [`Launch`], the arguments, the image's constants and the stacks,
 /// then the size of one stack as a `u64`. An image that recurses needs a stack, aligned to 16 bytes,
 /// for each work-item of the grid. One with work-groups then takes their local memory, with
-/// [`SPIRV_LOCAL_EXTRA`] bytes more.
+/// [`SPIRV_LOCAL_EXTRA`] bytes more. [`Status::failed`] must be a random number, and the constants
+/// must be at least one byte, aligned to 256.
 pub const SPIRV_ENTRY: &str = "falx_kernel";
 
 /// The bytes of local memory that a SPIR-V image takes for barriers and alignment.

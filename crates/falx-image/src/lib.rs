@@ -19,6 +19,7 @@ pub mod launch;
 pub mod message;
 pub mod output;
 pub mod sections;
+pub mod spirv;
 pub mod targets;
 
 /// The version of this contract. The tool and the library must agree on it exactly, so any change

@@ -109,7 +109,7 @@ fn show(program: &Program, view: &View, out: &mut impl Write) -> Result<()> {
             for kernel in kernels {
                 match &kernel.spirv {
                     Ok(spirv) => {
-                        for image in spirv.with_variants() {
+                        for image in spirv.images() {
                             write_file(folder, kernel, &image.module, "spv", out)?;
                         }
                     }

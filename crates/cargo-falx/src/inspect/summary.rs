@@ -30,12 +30,11 @@ impl Display for Summary<'_> {
             Err(reason) => writeln!(f, "  cuda  no code: {reason}"),
         }?;
         match &kernel.spirv {
-            Ok(spirv) => writeln!(
-                f,
-                "  opencl {} bytes of SPIR-V, {}",
-                spirv.module.len(),
-                list(spirv.needs)
-            ),
+            Ok(spirv) => {
+                let size: usize = spirv.images().map(|it| it.module.len()).sum();
+                let needs = spirv.0.last().map(|it| it.needs).unwrap_or_default();
+                writeln!(f, "  opencl {size} bytes of SPIR-V, {}", list(needs))
+            }
             Err(reason) => writeln!(f, "  opencl no code: {reason}"),
         }?;
         match &kernel.cpu {

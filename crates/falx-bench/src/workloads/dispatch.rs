@@ -2,6 +2,7 @@
 //!
 //! With one round the cost is the call itself. With 256 it is the divergence between neighbours.
 
+use falx::options::FunctionPointers;
 use falx::{Buffer, DeviceCopy, Grouped, Object};
 
 use crate::bench::{Bench, Figure, Report};
@@ -88,6 +89,20 @@ pub fn by_object<const ROUNDS: u32>(bench: &Bench) -> anyhow::Result<Report> {
     let results = Buffer::zeroed(n)?;
     let seconds = bench.median_seconds(|q| {
         q.parallel_for(
+            n,
+            (objects.read(), results.write()),
+            |i, (objects, result)| *result = objects[i].apply(i as u32),
+        )
+    })?;
+    report::<ROUNDS>(seconds, &results)
+}
+
+/// The same calls through real function pointers.
+pub fn by_pointer<const ROUNDS: u32>(bench: &Bench) -> anyhow::Result<Report> {
+    let (n, objects) = (count::<ROUNDS>(bench), objects::<ROUNDS>(bench)?);
+    let results = Buffer::zeroed(n)?;
+    let seconds = bench.median_seconds(|q| {
+        q.with(FunctionPointers).parallel_for(
             n,
             (objects.read(), results.write()),
             |i, (objects, result)| *result = objects[i].apply(i as u32),

@@ -52,7 +52,7 @@ fn is_standard(function: Value<'_>) -> bool {
 }
 
 /// Only computing needs an aspect. Any device can move the bytes of an `f64`.
-fn of_instruction<'c>(module: &Module<'c>, instruction: Value<'c>) -> Option<Aspect> {
+pub fn of_instruction<'c>(module: &Module<'c>, instruction: Value<'c>) -> Option<Aspect> {
     use Opcode::*;
     let context = module.context;
     let computes = match instruction.opcode()? {

@@ -12,6 +12,9 @@ use crate::llvm::Value;
 use crate::sets::Set;
 use crate::symbols::demangle;
 
+/// The name of a guard, before that of its function.
+pub const GUARD: &str = "falx.guard.";
+
 impl<'c> Collector<'_, 'c> {
     /// Guards the functions whose address is taken, for a kernel that declares `sets`. Returns what
     /// `root` needs without them.
@@ -34,7 +37,10 @@ impl<'c> Collector<'_, 'c> {
             if undeclared.is_none() && !needs.contains_key(&function) {
                 continue;
             }
-            let guard = self.module.add_inlined("falx.guard", function.value_type());
+            let guard = self.module.add_inlined(
+                &format!("{GUARD}{}", function.name()),
+                function.value_type(),
+            );
             function.replace_address(guard);
             let mut block = context.append_block(guard);
 

@@ -5,7 +5,7 @@
 //! work-item gets there. The device library and `core::fmt` are only declared at first, because
 //! most kernels lose their last use of them in [`crate::passes`], which calls [`link`] for the rest.
 
-mod aspects;
+pub mod aspects;
 mod body;
 mod data;
 mod functions;
@@ -19,6 +19,7 @@ use std::collections::VecDeque;
 use falx_image::catalog::{Obstacle, ObstacleKind, Requirement, Source};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub use self::indirect::GUARD;
 use self::lines::Lines;
 use self::policy::Problem;
 use self::trail::{Step, Trail};

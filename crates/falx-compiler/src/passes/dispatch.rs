@@ -28,7 +28,7 @@ fn indirect_calls<'c>(module: &Module<'c>) -> Vec<Value<'c>> {
 }
 
 /// Lowers the calls that are seen to be on an object. Returns whether there were any.
-pub fn on_classes(module: &Module<'_>) -> Result<bool> {
+pub fn on_classes(module: &Module<'_>, by_table: bool) -> Result<bool> {
     let mut any = false;
     for call in indirect_calls(module) {
         let Some((lookup, offsets)) = through_vtable(call.callee()) else {
@@ -44,7 +44,7 @@ pub fn on_classes(module: &Module<'_>) -> Result<bool> {
             .filter_map(|(id, vtable)| Some((id, method(vtable).filter(|it| it.is_function())?)))
             .collect();
         preload(module, call, lookup);
-        call_by_number(module, call, lookup.operand(1), &cases);
+        call_by_number(module, call, lookup.operand(1), &cases, by_table);
         any = true;
     }
     if any {
@@ -76,7 +76,7 @@ pub fn end_preloads(module: &Module<'_>) {
 }
 
 /// Lowers every other indirect call, and numbers the functions. Returns whether anything changed.
-pub fn on_addresses(module: &Module<'_>) -> Result<bool> {
+pub fn on_addresses(module: &Module<'_>, by_table: bool) -> Result<bool> {
     let context = module.context;
     let callees = Callees::new(module);
     let calls: Vec<_> = (indirect_calls(module).into_iter())
@@ -91,7 +91,7 @@ pub fn on_addresses(module: &Module<'_>) -> Result<bool> {
             .before(call)
             .pointer_to_int(call.callee(), context.int(64));
         let cases: Vec<_> = functions.into_iter().map(|it| (numbers[&it], it)).collect();
-        call_by_number(module, call, number, &cases);
+        call_by_number(module, call, number, &cases, by_table);
     }
     for function in callees.taken {
         function.replace_address(context.address(numbers[&function]));
@@ -116,6 +116,7 @@ fn call_by_number<'c>(
     call: Value<'c>,
     number: Value<'c>,
     cases: &[(u64, Value<'c>)],
+    by_table: bool,
 ) {
     let (ty, mut arguments) = (call.callee_type(), call.arguments());
     let choose = switch(
@@ -129,6 +130,9 @@ fn call_by_number<'c>(
             direct
         },
     );
+    if by_table {
+        super::tables::keep(module, choose);
+    }
     arguments.push(number);
     call.replace(module.context.before(call).call(choose, &arguments));
 }

@@ -14,6 +14,7 @@ pub mod implicit;
 mod obstacles;
 pub mod portable;
 pub mod stack;
+pub mod tables;
 mod template;
 
 use falx_image::catalog::Frame;
@@ -21,7 +22,7 @@ use falx_image::catalog::Frame;
 use crate::collect::link;
 use crate::descriptors::Signature;
 use crate::library;
-use crate::llvm::{Error, Exposure, Module, Result};
+use crate::llvm::{Error, Exposure, Module, Result, Value};
 use crate::symbols::Symbols;
 
 /// Inlining is what turns views into addresses and dispatch into switches, so it is generous.
@@ -58,6 +59,8 @@ pub struct Lowered {
     pub obstacles: Vec<usize>,
     /// An indirect call that it promised not to make.
     pub breach: Option<Frame>,
+    /// The module with its indirect calls as [`tables`], if it asks for function pointers.
+    pub with_tables: Option<Vec<u8>>,
 }
 
 /// Lowers a collected kernel until it has only direct calls, and declares only intrinsics and math.
@@ -86,7 +89,7 @@ pub fn lower<'c>(
         .flatten();
 
     // Inlining a method can show more calls on objects.
-    while caches::forget(module) | dispatch::on_classes(module)? {
+    while caches::forget(module) | dispatch::on_classes(module, signature.is_by_pointer)? {
         link(symbols, module, &is_early)?;
         simplify(module)?;
         dispatch::end_preloads(module);
@@ -106,7 +109,7 @@ pub fn lower<'c>(
     }
     link(symbols, module, &|_| true)?;
 
-    if dispatch::on_addresses(module)? {
+    if dispatch::on_addresses(module, signature.is_by_pointer)? {
         link(symbols, module, &|_| true)?;
         simplify(module)?;
     }
@@ -119,11 +122,25 @@ pub fn lower<'c>(
         "cgscc(inline),function(sroa,early-cse,simplifycfg),globaldce",
         None,
     )?;
+    let with_tables = (!tables::all(module).is_empty()).then(|| module.bitcode());
+    if with_tables.is_some() {
+        tables::inline(module);
+        simplify(module)?;
+    }
+    annotate(module)?;
+    Ok(Lowered {
+        obstacles,
+        breach,
+        with_tables,
+    })
+}
+
+/// The last steps of lowering, which `with_tables` has yet to go through.
+pub fn annotate(module: &Module<'_>) -> Result<()> {
     groups::scope_atomics(module);
     aliasing::annotate(module);
     cold::shrink(module);
-    module.verify()?;
-    Ok(Lowered { obstacles, breach })
+    module.verify()
 }
 
 /// The numbers of the obstacles that optimization leaves in a collected function.
@@ -137,6 +154,15 @@ pub fn reachable_obstacles<'c>(
         simplify(module)?;
     }
     Ok(obstacles::define(module))
+}
+
+/// Has the next inliner remove every call of `function`.
+pub fn force_inline<'c>(module: &Module<'c>, function: Value<'c>) {
+    function.remove_attribute("optnone");
+    for it in function.callers().into_iter().chain([function]) {
+        it.remove_attribute("noinline");
+    }
+    module.context.mark(function, &["alwaysinline"]);
 }
 
 /// Removes the checks for aspects, for a target that has them all.

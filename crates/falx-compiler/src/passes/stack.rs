@@ -68,7 +68,7 @@ pub fn depth(module: &Module<'_>) -> usize {
 }
 
 /// Spills are not known until the driver compiles the code, so they are guessed from its size.
-fn frame<'c>(module: &Module<'c>, function: Value<'c>) -> u64 {
+pub fn frame<'c>(module: &Module<'c>, function: Value<'c>) -> u64 {
     const MAX_SPILLS: u64 = 2048;
     let instructions = function.instructions();
     let variables: u64 = (instructions.iter().filter(|it| it.is(Opcode::LLVMAlloca)))

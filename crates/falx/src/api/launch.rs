@@ -108,9 +108,9 @@ impl Launcher<'_> {
         let code = backend.prepare(kernel, &sizes)?;
 
         let mut binder = Binder::new(Some(backend), axes);
-        let fold = is_folded.then(|| match self.is_like_gpu() {
-            true => Fold::for_gpu(range, backend.partners()),
-            false => Fold::for_cpu(range, backend.lanes(kernel)),
+        let fold = is_folded.then(|| match backend.lanes(kernel) {
+            1 if self.is_like_gpu() => Fold::for_gpu(range, backend.partners()),
+            lanes => Fold::for_cpu(range, lanes),
         });
         // The kernels that finish a reduction are falx's own, and need not be in the bundle.
         (binder.launcher, binder.fold) = (

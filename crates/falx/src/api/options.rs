@@ -91,8 +91,8 @@ macro_rules! run_time_option {
 #[derive(Clone, Copy, Debug)]
 pub struct Name<S>(pub S);
 
-/// The bytes of stack that each work-item may use for recursion. The default is 1 MiB on `cpu`, and
-/// 8 KiB elsewhere: a GPU sets this much aside for every thread that it can hold.
+/// The bytes of stack that each work-item may use for recursion. The default is 1 MiB on `cpu`,
+/// 32 KiB on `opencl`, and 8 KiB elsewhere: a GPU sets this much aside for every thread that it can hold.
 #[derive(Clone, Copy, Debug)]
 pub struct StackSize(pub usize);
 
@@ -205,5 +205,13 @@ impl<Set: ?Sized> fmt::Debug for Calls<Set> {
 #[derive(Clone, Copy, Debug)]
 pub struct NoIndirectCalls;
 
+/// Makes the kernel's indirect calls through real function pointers, with the methods of each set
+/// in an image of their own, on a device with [`Aspect::FunctionPointers`](crate::Aspect).
+///
+/// The results are the same. Other devices use switches, as all do by default.
+#[derive(Clone, Copy, Debug)]
+pub struct FunctionPointers;
+
+compile_time_option!([] FunctionPointers, C::FLOAT_MODE, C::SUB_GROUP_SIZE, calls::Calls { by_pointer: 1, ..C::CALLS });
 compile_time_option!([Set: ?Sized + 'static] Calls<Set>, C::FLOAT_MODE, C::SUB_GROUP_SIZE, C::CALLS.and_set::<Set>());
 compile_time_option!([] NoIndirectCalls, C::FLOAT_MODE, C::SUB_GROUP_SIZE, calls::Calls { direct_only: 1, ..C::CALLS });

@@ -38,9 +38,12 @@ pub enum Aspect {
     UsmHost,
     /// [`usm::SharedMemory`](crate::usm::SharedMemory).
     UsmShared,
+    /// Heeds [`options::FunctionPointers`](crate::options::FunctionPointers).
+    FunctionPointers,
 }
 
 impl Aspect {
+    /// Those of every device but OpenCL's.
     pub(crate) const ALL: [Self; 6] = [
         Self::Fp16,
         Self::Fp64,

@@ -1,6 +1,9 @@
 //! Where a kernel has no image, `cpu` runs its closure, and a test of it would show nothing about
 //! the compiler.
 
+use falx_image::catalog::Aspect;
+use falx_image::spirv::Features;
+
 use crate::support::{catalog, compiled_queue, images};
 
 /// The modules and tests whose kernels are meant to be refused by some device.
@@ -46,4 +49,16 @@ fn no_image_has_a_jump_table_for_the_driver_to_crash_on() {
         let has_table = kernel.ptx.is_ok_and(|ptx| ptx.text.contains("brx.idx"));
         assert!(!has_table, "{}", kernel.name);
     }
+}
+
+#[test]
+fn a_kernel_that_needs_no_aspect_has_spirv_for_the_poorest_device() {
+    let Some(_) = compiled_queue() else { return };
+    let mut refused = Vec::from_iter(images());
+    refused.retain(|kernel| {
+        let needs_fp64 = (kernel.requirements.iter()).any(|it| it.aspect == Aspect::Fp64);
+        !needs_fp64 && (kernel.spirv.as_ref()).is_ok_and(|it| it.choose(Features::NONE).is_none())
+    });
+    let names = Vec::from_iter(refused.iter().map(|it| &it.name));
+    assert!(names.is_empty(), "{names:#?}");
 }

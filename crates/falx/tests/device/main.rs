@@ -1,7 +1,6 @@
 //! Tests that run on whichever device `FALX_DEVICE` names. They are one binary, built once and run
 //! again for each device.
 
-mod opencl;
 mod oracle;
 mod support;
 
@@ -15,6 +14,7 @@ mod devices;
 mod failures;
 mod float_modes;
 mod floats;
+mod function_pointers;
 mod grouped;
 mod groups;
 mod heap;
@@ -31,6 +31,7 @@ mod linked;
 mod mapper_model;
 mod mappers;
 mod objects;
+mod opencl;
 mod ordering;
 mod panics;
 mod printing;

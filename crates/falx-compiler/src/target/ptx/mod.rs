@@ -6,7 +6,7 @@ mod loads;
 mod loops;
 mod strides;
 mod subnormals;
-mod versions;
+pub(super) mod versions;
 
 use falx_image::catalog::Ptx;
 use falx_image::descriptor::FloatMode;

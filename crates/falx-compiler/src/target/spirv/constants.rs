@@ -2,7 +2,7 @@
 //!
 //! A generic pointer cannot point at OpenCL's constant memory, and global variables are optional.
 
-use falx_image::catalog::Constants;
+use falx_image::spirv::Constants;
 use rustc_hash::FxHashMap;
 
 use crate::llvm::{Error, Module, Opcode, Result, Value};
@@ -34,6 +34,18 @@ impl<'c> Pool<'c> {
         self.offsets.insert(variable, offset as u64);
         self.write(module, contents, offset)?;
         Ok(offset as u64)
+    }
+
+    /// Adds words that no variable holds, and returns where they are.
+    pub fn add(&mut self, words: &[u64]) -> u64 {
+        let Constants {
+            bytes, alignment, ..
+        } = &mut self.constants;
+        let offset = bytes.len().next_multiple_of(8);
+        *alignment = 8.max(*alignment);
+        bytes.resize(offset, 0);
+        bytes.extend(words.iter().flat_map(|word| word.to_le_bytes()));
+        offset as u64
     }
 
     fn write(&mut self, module: &Module<'c>, constant: Value<'c>, at: usize) -> Result<()> {

@@ -4,20 +4,25 @@
 //! scalar operation in what OpenCL drivers accept. A driver optimizes what it is given, so little of
 //! that is done here.
 
+mod checks;
 mod constants;
+mod linked;
 mod translate;
 mod writer;
 
-use falx_image::catalog::{Aspect, Spirv};
-use falx_image::launch::{Launch, SPIRV_ENTRY};
+use std::mem::offset_of;
 
-use self::translate::Barriers;
+use falx_image::catalog::{Aspect, Needs};
+use falx_image::launch::{GATES, Launch, SPIRV_ENTRY};
+use falx_image::spirv::{Features, Form, Spirv};
+
+use self::translate::Shared;
 use crate::descriptors::Signature;
 use crate::library;
 use crate::llvm::{Error, Machine, Module, Opcode, Result, Value};
-use crate::passes::{groups, portable};
+use crate::passes::{self, groups, portable};
 
-const PIPELINE: &str = "always-inline,cgscc(inline,function(sroa,early-cse<memssa>,\
+const PIPELINE: &str = "always-inline,ipsccp,cgscc(inline,function(sroa,early-cse<memssa>,\
     instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(licm),adce,simplifycfg)),deadargelim,globaldce";
 
 /// The costs multiply this by 11. The shared passes have inlined what pays.
@@ -26,91 +31,163 @@ const INLINE_THRESHOLD: i32 = 15;
 /// The intrinsic that gives the top of the running function's stack.
 const STACK: &str = "falx.spirv.stack";
 
-pub fn compile(module: &Module<'_>, signature: Signature) -> Result<Spirv> {
-    let original = (!checks_for_fp64(module).is_empty()).then(|| module.bitcode());
-    let mut image = compile_one(module, signature)?;
-    if let Some(original) = original.filter(|_| image.fp64) {
-        // A driver rejects a module that so much as names a type that its device lacks.
-        let twin = module.context.read(&original)?;
-        for check in checks_for_fp64(&twin) {
-            check.replace(check.ty().constant(1));
-        }
-        twin.run("function(simplifycfg)", None)?;
-        image.twin = Some(Box::new(compile_one(&twin, signature)?)).filter(|it| !it.fp64);
+/// Whether the device lacks 64-bit floats, which it does only if it is given a twin.
+const LACKS_FP64: &str = "falx.spirv.lacks_fp64";
+/// Whether a gate has failed.
+const IS_STOPPED: &str = "falx.spirv.is_stopped";
+/// Each takes an axis.
+const GLOBAL_ID: &str = "falx.spirv.global_id";
+const LOCAL_ID: &str = "falx.spirv.local_id";
+const GROUP_ID: &str = "falx.spirv.group_id";
+const GROUP_SIZE: &str = "falx.spirv.group_size";
+/// OpenCL's function for `f32`.
+const CUBE_ROOT: &str = "falx.spirv.cbrt";
+
+/// `with_tables` is the same kernel for [`Features::FUNCTION_POINTERS`], if it asks for them.
+pub fn compile(
+    module: &Module<'_>,
+    with_tables: Option<Vec<u8>>,
+    signature: Signature,
+) -> Result<Spirv> {
+    let mut forms = Vec::new();
+    if let Some(bitcode) = with_tables {
+        let module = module.context.read(&bitcode)?;
+        passes::annotate(&module)?;
+        let needs = prepare(&module, signature)?;
+        forms.push(linked::form(&module, needs, signature)?);
     }
-    Ok(image)
+    let needs = prepare(module, signature)?;
+    let twin = (!module.calls_to(LACKS_FP64).is_empty()).then(|| module.bitcode());
+    settle_fp64(module, true)?;
+    forms.extend(switched(module, needs, signature)?);
+    if let Some(twin) = twin.filter(|_| forms.last().is_some_and(needs_fp64)) {
+        let twin = module.context.read(&twin)?;
+        settle_fp64(&twin, false)?;
+        let twins = switched(&twin, needs, signature)?;
+        forms.extend(twins.into_iter().filter(|it| !needs_fp64(it)));
+    }
+    Ok(Spirv(forms))
 }
 
-/// The tests, each before a method that needs 64-bit floats, of whether the device lacks them.
-fn checks_for_fp64<'c>(module: &Module<'c>) -> Vec<Value<'c>> {
-    let mut checks = module.calls_to(library::LACKS);
-    checks.retain(|it| {
-        it.arguments().first().and_then(|it| it.as_int()) == Some(Aspect::Fp64.bit().into())
-    });
-    checks
+fn needs_fp64(form: &Form) -> bool {
+    form.images[0].features.contains(Features::FP64)
 }
 
-fn compile_one(module: &Module<'_>, signature: Signature) -> Result<Spirv> {
+/// A kernel as one image: in the best form, and then in the one that any device takes.
+fn switched(module: &Module<'_>, needs: Needs, signature: Signature) -> Result<Vec<Form>> {
+    let form = |allowed, is_worth_vectors| {
+        let shared = Shared::new(module, needs, allowed, is_worth_vectors);
+        let image = translate::kernel(&shared, signature.is_grouped)?;
+        Ok(shared.form(vec![image]))
+    };
+    let plain = form(Features::NONE, false)?;
+    let entry = module
+        .function(SPIRV_ENTRY)
+        .filter(|&it| is_simple(module, it, needs));
+    if entry.is_none() && module.calls_to(library::BARRIER).is_empty() {
+        return Ok(vec![plain]);
+    }
+    let is_worth_vectors = entry.map_or(Ok(false), |it| checks::copy(module, it))?;
+    Ok(vec![
+        form(Features::SHARED_BRANCHES, is_worth_vectors)?,
+        plain,
+    ])
+}
+
+/// Makes a call of [`LACKS_FP64`] of the test before each method that needs 64-bit floats.
+fn name_checks_for_fp64(module: &Module<'_>) {
+    let context = module.context;
+    for check in module.calls_to(library::LACKS) {
+        if check.operand(0).as_int() == Some(Aspect::Fp64.bit().into()) {
+            let named = module.declare(LACKS_FP64, check.ty().function(&[]));
+            context.mark(named, &["memory", "nounwind", "willreturn"]);
+            check.replace(context.before(check).call(named, &[]));
+        }
+    }
+}
+
+/// Without them, nothing is left of such a method but its failure. No function's type changes.
+fn settle_fp64(module: &Module<'_>, is_present: bool) -> Result<()> {
+    let checks = module.calls_to(LACKS_FP64);
+    for &check in &checks {
+        check.replace(check.ty().constant((!is_present).into()));
+    }
+    match checks.is_empty() {
+        true => Ok(()),
+        false => module.run("function(simplifycfg,adce)", None),
+    }
+}
+
+/// Adds the entry point and optimizes.
+fn prepare(module: &Module<'_>, signature: Signature) -> Result<Needs> {
     // Only its costs are used, which are those of a GPU.
     let machine = Machine::new("nvptx64-nvidia-cuda", "sm_70", "")?;
     machine.adopt(module);
     module.strip_debug_info();
+    // The library's own computes in `f64`, which the kernel may otherwise do without.
+    if let Some(root) = module.function("cbrtf").filter(|it| it.is_declaration()) {
+        root.set_name(CUBE_ROOT);
+    }
     portable::bind(module, signature.float_mode);
     groups::set_partners(module, 1)?;
+    // The threads of a reduction stand in rows on a CPU, whatever the shape of its range. A single
+    // task checks its id too, or else PoCL 7.1 would put barriers in its loops, and then run it twice.
+    let is_folded = !module.calls_to(library::ENTER_ITEM).is_empty();
+    let dimensions = signature.dimensions.max(if is_folded { 2 } else { 1 });
     module.link_text(&super::fill(
         include_str!("entry.ll"),
         &[
             ("$ENTRY", &SPIRV_ENTRY),
             ("$GRID", &signature.grid()),
+            ("$FIRST_GATE", &offset_of!(Launch, gates)),
             ("$LAUNCH_SIZE", &size_of::<Launch>()),
             ("$ARGUMENTS_SIZE", &signature.arguments_size.max(1)),
             ("$ARGUMENTS_ALIGN", &signature.arguments_align),
-            ("$DIMENSIONS", &signature.dimensions),
+            ("$DIMENSIONS", &dimensions),
         ],
     ))?;
     if signature.is_grouped {
         groups::unobserve(module);
+        super::ptx::versions::unroll(module)?;
         module.link_text(include_str!("groups.ll"))?;
-        inline_barriers(module);
     }
-    measure_explicit_stack(module);
-    // Left as calls, these would get the arguments and the ids through memory.
-    for function in [library::ITEM, library::KERNEL].map(|name| module.function(name)) {
-        function.into_iter().for_each(|it| inline(module, it));
-    }
-    let needs = super::optimize(module, &machine, SPIRV_ENTRY, PIPELINE, INLINE_THRESHOLD)?;
-    module.link_text(include_str!("support.ll"))?;
-    let mut image = translate::kernel(
-        module,
-        needs,
-        signature.is_grouped.then_some(Barriers::InPlace),
-    )?;
-    if !module.calls_to(library::BARRIER).is_empty() {
-        let other = translate::kernel(module, needs, Some(Barriers::One))?;
-        image.one_barrier = (other != image).then(|| Box::new(other));
-    }
-    Ok(image)
-}
-
-/// Has every barrier end up in the kernel itself, unless it is in a recursive function.
-fn inline_barriers(module: &Module<'_>) {
-    for function in translate::reaching(module, library::BARRIER)
+    // Every barrier must end up in the kernel itself. Left as calls, the other two would get the
+    // arguments and the ids through memory.
+    let waiting = translate::reaching(module, library::BARRIER);
+    let outermost = [library::ITEM, library::KERNEL].map(|name| module.function(name));
+    for function in waiting
         .into_iter()
         .skip(1)
+        .chain(outermost.into_iter().flatten())
     {
-        inline(module, function);
+        passes::force_inline(module, function);
     }
+    name_checks_for_fp64(module);
+    measure_stack(module);
+    let needs = super::optimize(module, &machine, SPIRV_ENTRY, PIPELINE, INLINE_THRESHOLD)?;
+    module.link_text(&super::fill(
+        include_str!("support.ll"),
+        &[
+            ("$STATUS", &offset_of!(Launch, status)),
+            ("$FIRST_GATE", &offset_of!(Launch, gates)),
+            ("$GATES", &GATES),
+        ],
+    ))?;
+    Ok(needs)
 }
 
-fn inline<'c>(module: &Module<'c>, function: Value<'c>) {
-    for it in function.callers().into_iter().chain([function]) {
-        it.remove_attribute("noinline");
-    }
-    module.context.mark(function, &["alwaysinline"]);
+/// Whether vectors can pay. Intel's CPU runtime vectorizes every function, which makes a build several times slower.
+fn is_simple<'c>(module: &Module<'c>, entry: Value<'c>, needs: Needs) -> bool {
+    const MOST_IN_ENTRY: usize = 2500;
+    const MOST_ELSEWHERE: usize = 1000;
+    let (own, all) = (entry.instructions().len(), module.instructions().len());
+    !(needs.heap || needs.output || needs.recursion)
+        && own <= MOST_IN_ENTRY
+        && all - own <= MOST_ELSEWHERE
 }
 
-/// Makes the check for overflow look at the stack that recursion is given here.
-fn measure_explicit_stack(module: &Module<'_>) {
+/// Makes the check for overflow ask the translator for the top of the stack.
+fn measure_stack(module: &Module<'_>) {
     let (Some(check), Some(stack)) = (
         module.function(library::CHECK_STACK),
         module.function(STACK),

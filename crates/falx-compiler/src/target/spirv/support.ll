@@ -70,3 +70,55 @@ done:
   %both = insertvalue {i128, i128} %half, i128 %remainder, 1
   ret {i128, i128} %both
 }
+
+; The second word of the pair whose first is `key`, or zero, in a hash table with linear probing.
+define i64 @falx.spirv.find(ptr %pairs, i64 %mask, i64 %key) {
+entry:
+  br label %next
+next:
+  %hash = phi i64 [%key, %entry], [%next.hash, %next]
+  %slot = and i64 %hash, %mask
+  %pair = getelementptr [2 x i64], ptr %pairs, i64 %slot
+  %second = getelementptr i64, ptr %pair, i64 1
+  %found = load i64, ptr %pair, align 8
+  %value = load i64, ptr %second, align 8
+  %is_match = icmp eq i64 %found, %key
+  %is_empty = icmp eq i64 %value, 0
+  %is_last = or i1 %is_match, %is_empty
+  %next.hash = add i64 %slot, 1
+  br i1 %is_last, label %done, label %next
+done:
+  ret i64 %value
+}
+
+; Whether a gate has failed, in which case this launch fails too.
+define i1 @falx.spirv.check_gates(ptr %launch) {
+entry:
+  %gates = getelementptr i8, ptr %launch, i64 $FIRST_GATE
+  br label %next
+next:
+  %index = phi i64 [0, %entry], [%count, %passed]
+  %gate = getelementptr {ptr, i64}, ptr %gates, i64 %index
+  %word = load ptr, ptr %gate, align 8
+  %is_unused = icmp eq ptr %word, null
+  br i1 %is_unused, label %open, label %check
+check:
+  %gate.failed = getelementptr i64, ptr %gate, i64 1
+  %wanted = load i64, ptr %gate.failed, align 8
+  %found = load i64, ptr %word, align 8
+  %has_failed = icmp eq i64 %found, %wanted
+  br i1 %has_failed, label %closed, label %passed
+passed:
+  %count = add i64 %index, 1
+  %is_last = icmp eq i64 %count, $GATES
+  br i1 %is_last, label %open, label %next
+open:
+  ret i1 false
+closed:
+  %status = getelementptr i8, ptr %launch, i64 $STATUS
+  %own.word = load ptr, ptr %status, align 8
+  %status.failed = getelementptr i64, ptr %status, i64 1
+  %own.failed = load i64, ptr %status.failed, align 8
+  store atomic i64 %own.failed, ptr %own.word monotonic, align 8
+  ret i1 true
+}

@@ -4,6 +4,7 @@ use std::env;
 
 use falx_image::group::MAX_ITEMS;
 use falx_image::launch::SPIRV_LOCAL_EXTRA;
+use falx_image::spirv::Features;
 use opencl3::command_queue::CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE;
 use opencl3::device::{self as cl, Device as Handle};
 use opencl3::error_codes::{CL_PLATFORM_NOT_FOUND_KHR, ClError, DLOPEN_RUNTIME_LOAD_FAILED};
@@ -26,10 +27,14 @@ pub(super) struct Description {
     pub identity: String,
     pub memory: usize,
     pub largest_allocation: usize,
-    pub has_fp64: bool,
-    /// Whether it is not known to be right where barriers are under branches. PoCL 7.1 is not: it
-    /// sends a whole group the way of its first work-item at some branches near them.
-    pub needs_one_barrier: bool,
+    /// All that its images may rely on, but for recursion.
+    pub features: Features,
+    /// Whether its work-items run on the stacks of the host's threads, where they can recurse.
+    pub has_stack: bool,
+    /// How many it has, if it is a CPU.
+    pub cores: Option<usize>,
+    /// How many work-items one of its cores runs at once, if it is a CPU, and else one.
+    pub lanes: usize,
     /// Whether it can divide and take roots of `f32` as the host does.
     pub can_round_correctly: bool,
     /// Whether a kernel can follow any address, and not only those that the driver was told of.
@@ -148,13 +153,18 @@ fn describe(platform: &Platform, handle: Handle) -> Result<(Info, Description), 
         false => handle.svm_mem_capability(),
     };
     let has = |extension| extensions.split_whitespace().any(|it| it == extension);
-    let mut aspects = Vec::from(Aspect::ALL);
+    // Intel's drivers have function pointers, and no query says so. PoCL crashes on them.
+    let is_intel = platform.name()?.starts_with("Intel");
+    let mut aspects = [&Aspect::ALL[..], &[Aspect::FunctionPointers]].concat();
     aspects.retain(|aspect| match aspect {
         Aspect::Fp16 => has("cl_khr_fp16"),
         Aspect::Fp64 => has("cl_khr_fp64") && !is_masked("fp64"),
         Aspect::UsmHost | Aspect::UsmShared => svm & cl::CL_DEVICE_SVM_FINE_GRAIN_BUFFER != 0,
+        Aspect::FunctionPointers => is_intel && !is_masked("function-pointers"),
         Aspect::Atomic64 | Aspect::UsmDevice => true,
     });
+    let is_cpu = handle.dev_type()? & cl::CL_DEVICE_TYPE_CPU != 0;
+    let units = handle.max_compute_units()? as usize;
     let sizes = handle.max_work_item_sizes()?;
     let description = Description {
         handle,
@@ -170,8 +180,17 @@ fn describe(platform: &Platform, handle: Handle) -> Result<(Info, Description), 
         .join("\n"),
         memory: handle.global_mem_size()? as usize,
         largest_allocation: handle.max_mem_alloc_size()? as usize,
-        has_fp64: aspects.contains(&Aspect::Fp64),
-        needs_one_barrier: !platform.name()?.starts_with("Intel"),
+        // PoCL 7.1 sends a whole group the way of its first work-item at some branches near barriers,
+        // and puts barriers of its own in a loop that the whole group runs.
+        features: Features::SHARED_BRANCHES.when(is_intel)
+            | Features::FP64.when(aspects.contains(&Aspect::Fp64))
+            | Features::FUNCTION_POINTERS.when(aspects.contains(&Aspect::FunctionPointers)),
+        has_stack: is_intel && is_cpu && !is_masked("recursion"),
+        lanes: match is_cpu {
+            true => handle.native_vector_width_float()?.max(1) as usize,
+            false => 1,
+        },
+        cores: is_cpu.then_some(units.max(1)),
         can_round_correctly: handle.single_fp_config()? & cl::CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
             != 0,
         reaches_all_memory: svm & cl::CL_DEVICE_SVM_FINE_GRAIN_SYSTEM != 0,
@@ -197,7 +216,7 @@ fn describe(platform: &Platform, handle: Handle) -> Result<(Info, Description), 
             // The most that group algorithms can take is all that many GPUs have, and is seldom taken.
             local_memory: local_memory - Limits::reserved_local(1).min(local_memory / 3),
             sub_group_sizes: &[1],
-            ..Limits::new(handle.max_compute_units()? as usize)
+            ..Limits::new(units)
         },
         aspects,
     };

@@ -3,6 +3,7 @@
 use std::alloc::Layout;
 use std::mem::offset_of;
 use std::ptr;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use falx_image::failure::Failure;
 use falx_image::launch::{Launch, Status};
@@ -15,7 +16,6 @@ use crate::backend::{Arguments, Limits, Memory};
 /// The arguments follow it.
 #[repr(C)]
 struct Header {
-    /// One once the launch has failed.
     status: u64,
     launch: Launch,
     failure: Failure,
@@ -26,6 +26,8 @@ const SIZE: usize = size_of::<Header>() + Memory::ALIGN + 2 * Limits::ARGUMENT_S
 
 /// It serves one launch after another.
 pub(super) struct Frame {
+    /// What the status is once the launch has failed.
+    failed: AtomicU64,
     on_host: Memory,
     /// A copy, for a device that cannot reach the host's memory.
     on_device: Option<Memory>,
@@ -35,6 +37,7 @@ impl Frame {
     pub fn new(device: &Device) -> Result<Self> {
         let needs_copy = !device.description.reaches_all_memory;
         Ok(Self {
+            failed: AtomicU64::new(0),
             on_host: Memory::zeroed(Layout::new::<[u8; SIZE]>())?,
             on_device: (needs_copy.then(|| device.pool.bytes(SIZE, 1))).transpose()?,
         })
@@ -45,10 +48,17 @@ impl Frame {
         self.on_device.as_ref().unwrap_or(&self.on_host).address()
     }
 
+    /// The status of a new launch.
+    pub fn renew(&self) -> Status {
+        self.failed.store(fastrand::u64(1..), Relaxed);
+        self.status()
+    }
+
+    /// The status of the last launch.
     pub fn status(&self) -> Status {
         Status {
             word: (self.start() + offset_of!(Header, status)) as *mut u64,
-            failed: 1,
+            failed: self.failed.load(Relaxed),
         }
     }
 

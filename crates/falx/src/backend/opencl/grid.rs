@@ -21,8 +21,6 @@ use crate::Result;
 use crate::backend::{Call, Sizes};
 use crate::error::error;
 
-/// The most work-items of a group whose size is falx's to choose.
-const GROUP_SIZE: usize = 256;
 /// The most work-items of one grid. Some drivers count them in 32 bits.
 const GRID_SIZE: usize = 1 << 30;
 /// The most bytes for the stacks of one grid.
@@ -53,13 +51,22 @@ pub(super) fn check(device: &Description, loaded: &Loaded, sizes: &Sizes) -> Res
     }
     let (stack, most) = (stack_size(sizes), device.largest_allocation / 2 / items);
     match stack.saturating_add(needs.stack) {
-        _ if !needs.recursion => Ok(0),
+        _ if !loaded.needs_stacks => Ok(0),
         stride if stride <= most => Ok(stride.next_multiple_of(STACK_ALIGN).max(STACK_ALIGN)),
         _ => Err(error!(
             LimitExceeded,
             "it asks for a stack of {stack} bytes, and the limit of {id} is {most}; ask for a \
              smaller `StackSize`"
         )),
+    }
+}
+
+/// The most work-items of a group whose size is falx's to choose. A core starts a group as slowly as
+/// it runs hundreds of work-items, but needs several groups to share the work evenly.
+fn group_size(device: &Description, items: usize) -> usize {
+    match device.cores {
+        Some(cores) => (items / (16 * cores)).clamp(32, 4096),
+        None => 256,
     }
 }
 
@@ -92,7 +99,7 @@ impl<'a> Plan<'a> {
         let (loaded, description) = (unsafe { Loaded::of(call.code) }, &device.description);
         let stride = check(description, loaded, &call.sizes)?;
         let items = STACKS_SIZE.checked_div(stride).unwrap_or(GRID_SIZE).max(1);
-        let most = GROUP_SIZE.min(loaded.group_size);
+        let most = group_size(description, call.items()).min(loaded.group_size);
         let group = match call.sizes.groups {
             Some(groups) => groups.size,
             None => Geometry::choose_group(call.range, description.group_shape, most.min(items)),
@@ -126,7 +133,7 @@ impl<'a> Plan<'a> {
         let launch = Launch {
             range: call.range,
             origin: array::from_fn(|axis| origin[axis] / group.size[axis]),
-            status: frame.status(),
+            status: frame.renew(),
             gates: self.gates,
             failure: frame.failure(),
             output: self.output,

@@ -4,6 +4,7 @@
 //! operations go through [`streams`], where no thread waits for them. A kernel that needs the host
 //! before or after goes through a [`Lane`].
 
+mod build;
 mod cache;
 mod chain;
 mod discovery;
@@ -111,10 +112,14 @@ impl Backend for &'static Device {
     }
 
     fn prepare(&self, kernel: &'static Kernel, sizes: &Sizes) -> Result<Code> {
-        let code = programs::prepare(self, kernel)?;
+        let code = programs::prepare(self, kernel, sizes)?;
         // SAFETY: it has just been prepared.
         grid::check(&self.description, unsafe { Loaded::of(code) }, sizes)?;
         Ok(code)
+    }
+
+    fn lanes(&self, _: &'static Kernel) -> usize {
+        self.description.lanes
     }
 
     unsafe fn run(&self, op: &Op) -> Result<()> {

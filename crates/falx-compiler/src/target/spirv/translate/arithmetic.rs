@@ -1,6 +1,6 @@
 //! The instructions that make one scalar of others.
 
-use llvm_sys::{LLVMFastMathAllowContract, LLVMFastMathAllowReciprocal, LLVMFastMathApproxFunc};
+use llvm_sys::{LLVMFastMathAllowContract, LLVMFastMathAllowReciprocal};
 use rspirv::spirv::Op;
 
 use super::{Body, unsupported};
@@ -45,7 +45,7 @@ impl<'c> Body<'_, 'c> {
 
             (LLVMFAdd | LLVMFSub, &[a, b]) => self.sum(it, [a, b])?,
             (LLVMFMul, _) => w.op(Op::FMul, kind, operands),
-            (LLVMFDiv, &[a, b]) => self.quotient(it, a, b)?,
+            (LLVMFDiv, &[a, b]) => w.quotient(a, b, it.has_fast_math(LLVMFastMathAllowReciprocal)),
             (LLVMFRem, _) => w.library(Library::fmod, operands),
             (LLVMFNeg, _) => w.op(Op::FNegate, kind, operands),
 
@@ -107,24 +107,6 @@ impl<'c> Body<'_, 'c> {
                 signed(factors[0], side),
                 factors[1],
                 signed(terms[1 - side], 1 - side),
-            ],
-        ))
-    }
-
-    fn quotient(&self, it: Value<'c>, a: Scalar, b: Scalar) -> Result<Scalar> {
-        let (w, divisor) = (self.w, it.operand(1));
-        if !it.has_fast_math(LLVMFastMathAllowReciprocal | LLVMFastMathApproxFunc)
-            || !divisor.is_call_to("llvm.sqrt.f32")
-            || !self.is_just_computed(divisor, it)
-        {
-            return Ok(w.op(Op::FDiv, a.kind, &[a, b]));
-        }
-        Ok(w.op(
-            Op::FMul,
-            a.kind,
-            &[
-                a,
-                w.library(Library::rsqrt, &self.value(divisor.operand(0))?),
             ],
         ))
     }

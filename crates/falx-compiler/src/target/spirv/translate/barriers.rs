@@ -5,7 +5,10 @@
 //! Otherwise the kernel becomes a loop around one barrier and a switch to where each left off.
 
 use std::cell::RefCell;
+use std::mem::offset_of;
 
+use falx_image::launch::Launch;
+use falx_image::spirv::Features;
 use indexmap::IndexMap;
 use rustc_hash::FxHashSet;
 
@@ -14,23 +17,10 @@ use super::lockstep::Lockstep;
 use super::{Body, liveness};
 use crate::library::BARRIER;
 use crate::llvm::{Block, Opcode, Result, Value};
-use crate::target::spirv::writer::{Access, BOOL, INT, Label, Scalar, Slot, Writer};
-
-/// Which form to give a kernel.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Barriers {
-    /// If it can have that one.
-    InPlace,
-    One,
-}
+use crate::target::spirv::writer::{Access, BOOL, INT, Label, Scalar, Slot, WORD, Writer};
 
 /// Writes the body of a kernel that has barriers. `pulse` is two words of local memory.
-pub fn translate<'c>(
-    body: &mut Body<'_, 'c>,
-    kernel: Value<'c>,
-    pulse: Scalar,
-    form: Barriers,
-) -> Result<()> {
+pub fn translate<'c>(body: &mut Body<'_, 'c>, kernel: Value<'c>, pulse: Scalar) -> Result<()> {
     let w = body.w;
     let group = Group {
         is_running: w.slot(&[BOOL]),
@@ -39,10 +29,13 @@ pub fn translate<'c>(
     };
     w.set(&group.is_running, &[w.constant(BOOL, 1)]);
     w.set(&group.round, &[w.constant(INT, 0)]);
-    let Some(plan) = (form == Barriers::InPlace)
-        .then(|| Lockstep::find(kernel))
-        .flatten()
-    else {
+    let Some(plan) = (body
+        .program
+        .shared
+        .allowed
+        .contains(Features::SHARED_BRANCHES))
+    .then(|| Lockstep::find(kernel))
+    .flatten() else {
         return through_one_barrier(body, kernel, &group);
     };
     for value in kernel.instructions() {
@@ -50,9 +43,12 @@ pub fn translate<'c>(
             body.house(value)?;
         }
     }
+    let launch = Access::new(body.scalar(kernel.parameter(0))?, 8);
+    let random = w.further(launch, offset_of!(Launch, status.failed) as u64);
     InPlace {
         body,
         w,
+        random: (!plan.has_early_returns()).then(|| w.load(WORD, random)),
         plan,
         group,
         tails: RefCell::default(),
@@ -81,12 +77,40 @@ impl Group {
         w.jump(next);
     }
 
+    /// A barrier after which the whole group returns if one of it has failed. What follows then
+    /// needs no mask for those that have ended.
+    ///
+    /// Clearing the word would take another barrier, so the sign of a failure is one that fresh
+    /// memory does not hold: the launch's random number, mixed with the round.
+    fn meet_unless_failed(&self, body: &Body<'_, '_>, random: Scalar) {
+        let (w, [tell, meet]) = (body.w, [body.w.label(), body.w.label()]);
+        let (word, round) = (Access::new(self.pulse, 8), || {
+            w.resize(w.get(&self.round)[0], 64, false)
+        });
+        self.if_running(w, meet, tell);
+        w.begin(tell);
+        w.store(w.xor(random, round()), word);
+        w.jump(meet);
+        w.begin(meet);
+        w.barrier();
+        // Had this a step in common with the store, the driver would think that lanes can differ.
+        let has_failed = w.equal(w.xor(w.load(WORD, word), random), round());
+        w.leave_if(has_failed, || body.return_now());
+        self.next_round(w);
+        w.set(&self.is_running, &[w.constant(BOOL, 1)]);
+    }
+
+    fn next_round(&self, w: &Writer) -> Scalar {
+        let round = w.add(w.get(&self.round)[0], w.constant(INT, 1));
+        w.set(&self.round, &[round]);
+        round
+    }
+
     /// A barrier after which the whole group returns if none of it is running. Rounds take turns
     /// with the two words, so no one writes a word before everyone has read it.
     fn meet_or_return(&self, body: &Body<'_, '_>) {
         let (w, [beat, meet]) = (body.w, [body.w.label(), body.w.label()]);
-        let round = w.add(w.get(&self.round)[0], w.constant(INT, 1));
-        w.set(&self.round, &[round]);
+        let round = self.next_round(w);
         let turn = w.resize(w.and(round, w.constant(INT, 1)), 64, false);
         let word = Access::new(w.element(self.pulse, turn, 4), 4);
         self.if_running(w, beat, meet);
@@ -158,6 +182,8 @@ struct InPlace<'a, 'p, 'c> {
     w: &'p Writer,
     plan: Lockstep<'c>,
     group: Group,
+    /// The launch's random number, if only a failure ends a work-item early.
+    random: Option<Scalar>,
     /// The tails are copied for each place where a work-item goes on after it has ended there.
     tails: RefCell<IndexMap<Option<Label>, Tails<'c>>>,
 }
@@ -175,7 +201,7 @@ impl<'c> InPlace<'_, '_, 'c> {
             w.begin(body.label(block));
             match self.plan.join(block) {
                 join if join == block => self.common(block)?,
-                join => self.run(block.instructions(), Some(body.label(join)))?,
+                join => self.divergent(block, body.label(join))?,
             }
         }
         let afters = Vec::from_iter(self.tails.borrow().keys().copied());
@@ -229,15 +255,40 @@ impl<'c> InPlace<'_, '_, 'c> {
             .try_for_each(|it| self.body.step(it, &|block| self.label(block, after)))
     }
 
+    /// Writes a block that only some work-items go through on their way to `join`.
+    fn divergent(&self, block: Block<'c>, join: Label) -> Result<()> {
+        let code = || {
+            self.run(
+                block.instructions().filter(|it| it.next().is_some()),
+                Some(join),
+            )
+        };
+        // A store is slow under a mask, even an empty one.
+        let stores = block.instructions().any(|it| it.is(Opcode::LLVMStore));
+        match stores && self.body.program.shared.is_worth_vectors {
+            true => self.body.skippable(self.group.pulse, code)?,
+            false => code()?,
+        }
+        self.run([block.terminator()], Some(join))
+    }
+
     /// Writes a block that every work-item goes through.
     fn common(&self, block: Block<'c>) -> Result<()> {
         let (w, mut own) = (self.w, Vec::new());
         for it in block.instructions().filter(|it| it.next().is_some()) {
             if it.is_call_to(BARRIER) {
                 self.guard(own.drain(..))?;
-                match self.plan.is_repeated(block) {
-                    true => self.group.meet_or_return(self.body),
-                    false => w.barrier(),
+                match self.random {
+                    Some(_)
+                        if !self
+                            .plan
+                            .may_follow_failure(it, &self.body.program.shared.may_exit) =>
+                    {
+                        w.barrier()
+                    }
+                    Some(random) => self.group.meet_unless_failed(self.body, random),
+                    None if self.plan.is_repeated(block) => self.group.meet_or_return(self.body),
+                    None => w.barrier(),
                 }
             } else if self.plan.varies(it) && !it.is(Opcode::LLVMPHI) {
                 own.push(it);

@@ -12,7 +12,7 @@ use crate::target::spirv::writer::{BOOL, Function, Label, Scalar, Slot, Writer};
 pub struct Body<'p, 'c> {
     pub program: &'p Program<'p, 'c>,
     pub w: &'p Writer,
-    function: Function,
+    pub function: Function,
     may_exit: bool,
     pub constants: Scalar,
     /// The top of the explicit stack when the function was called.
@@ -56,7 +56,7 @@ impl<'p, 'c> Body<'p, 'c> {
 
     /// Makes the function return whether the work-item has ended, if `source` can end it.
     pub fn exit_like(&mut self, source: Value<'c>) {
-        self.may_exit = self.program.may_exit.contains(&source);
+        self.may_exit = self.program.shared.may_exit.contains(&source);
     }
 
     /// Sets the parameters of a function that is not in a cycle, and makes its variables.
@@ -192,7 +192,12 @@ impl<'p, 'c> Body<'p, 'c> {
 
     /// Goes on from the open block into the body of `function`.
     pub fn blocks(&self, function: Value<'c>) -> Result<()> {
-        let blocks = in_order(function);
+        self.blocks_from(function.blocks()[0])
+    }
+
+    /// Goes on from the open block into `first`, and the blocks that it leads to.
+    pub fn blocks_from(&self, first: Block<'c>) -> Result<()> {
+        let blocks = in_order_from(first);
         self.w.jump(self.label(blocks[0]));
         for block in blocks {
             self.w.begin(self.label(block));
@@ -295,7 +300,10 @@ pub fn handed_over(block: Block<'_>) -> Vec<(Value<'_>, Value<'_>)> {
 
 /// The blocks that can be reached, each after those that dominate it.
 pub fn in_order(function: Value<'_>) -> Vec<Block<'_>> {
-    let entry = function.blocks()[0];
+    in_order_from(function.blocks()[0])
+}
+
+pub fn in_order_from(entry: Block<'_>) -> Vec<Block<'_>> {
     let (mut order, mut seen) = (Vec::new(), FxHashSet::from_iter([entry]));
     let mut path = vec![(entry, entry.successors())];
     while let Some((block, waiting)) = path.last_mut() {

@@ -6,8 +6,10 @@ use super::{Body, unsupported};
 use crate::library;
 use crate::llvm::{Error, Opcode, Result, Value};
 use crate::symbols::demangle;
-use crate::target::spirv::STACK;
-use crate::target::spirv::writer::Scalar;
+use crate::target::spirv::writer::{Access, BYTE, Library, Scalar};
+use crate::target::spirv::{
+    CUBE_ROOT, GLOBAL_ID, GROUP_ID, GROUP_SIZE, IS_STOPPED, LACKS_FP64, LOCAL_ID, STACK,
+};
 
 /// The starts of the names of LLVM's intrinsics that only inform its optimizer.
 const HINTS: [&str; 9] = [
@@ -22,11 +24,9 @@ const HINTS: [&str; 9] = [
     "x86.sse2.pause",
 ];
 
-const GROUP_ID: &str = "falx.spirv.group_id";
-const GROUP_SIZE: &str = "falx.spirv.group_size";
 const LOCAL_MEMORY: &str = "falx_device::intrinsics::local_memory";
 /// The intrinsics that give all of a group the same result.
-pub const SHARED_BY_GROUP: [&str; 3] = [GROUP_ID, GROUP_SIZE, LOCAL_MEMORY];
+pub const SHARED_BY_GROUP: [&str; 4] = [IS_STOPPED, GROUP_ID, GROUP_SIZE, LOCAL_MEMORY];
 
 impl<'c> Body<'_, 'c> {
     pub fn call(&self, call: Value<'c>) -> Result<Vec<Scalar>> {
@@ -38,8 +38,16 @@ impl<'c> Body<'_, 'c> {
             return recursion.call(self, call);
         }
         if !callee.is_declaration() {
-            let mut results = self.call_function(callee, &self.all(call.arguments())?)?;
-            if self.program.may_exit.contains(&callee) {
+            let arguments = self.all(call.arguments())?;
+            let is_rare =
+                callee.has_attribute("cold") && !call.block().function().has_attribute("cold");
+            let mut results = match is_rare && self.program.shared.is_worth_vectors {
+                true => {
+                    self.skippable(self.constants, || self.call_function(callee, &arguments))?
+                }
+                false => self.call_function(callee, &arguments)?,
+            };
+            if self.program.shared.may_exit.contains(&callee) {
                 let exited = results.pop().expect("it returns whether it exited");
                 if !call
                     .next()
@@ -63,9 +71,16 @@ impl<'c> Body<'_, 'c> {
             // An `unreachable` follows, which leaves.
             library::EXIT => Ok(Vec::new()),
             STACK => Ok(vec![self.stack()]),
+            IS_STOPPED => {
+                self.call_support("falx.spirv.check_gates", &self.value(call.operand(0))?)
+            }
+            LACKS_FP64 => self.zeros(call.ty()),
+            CUBE_ROOT => Ok(vec![
+                w.library(Library::cbrt, &self.value(call.operand(0))?),
+            ]),
             library::BARRIER => Err(unsupported("a barrier in a recursive function")),
-            "falx.spirv.global_id" => self.grid(BuiltIn::GlobalInvocationId, call),
-            "falx.spirv.local_id" => self.grid(BuiltIn::LocalInvocationId, call),
+            GLOBAL_ID => self.grid(BuiltIn::GlobalInvocationId, call),
+            LOCAL_ID => self.grid(BuiltIn::LocalInvocationId, call),
             GROUP_ID => self.grid(BuiltIn::WorkgroupId, call),
             GROUP_SIZE => self.grid(BuiltIn::WorkgroupSize, call),
             LOCAL_MEMORY => Ok(vec![
@@ -96,6 +111,28 @@ impl<'c> Body<'_, 'c> {
     fn call_function(&self, callee: Value<'c>, arguments: &[Scalar]) -> Result<Vec<Scalar>> {
         let all = [&[self.constants, self.stack()], arguments].concat();
         Ok(self.w.call(&self.program.function(callee)?, &all))
+    }
+
+    /// Writes `code` so that a vector of work-items skips it if none of them gets here.
+    ///
+    /// Intel's CPU runtime does so only for a loop. So this is a loop of one round, by a count that
+    /// the driver cannot know: bits of the byte at `address`, which need only be readable.
+    pub fn skippable<T>(&self, address: Scalar, code: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (w, [again, done]) = (self.w, [self.w.label(), self.w.label()]);
+        let round = w.slot(&[BYTE]);
+        w.set(&round, &[w.constant(BYTE, 0)]);
+        w.jump(again);
+        w.begin(again);
+        let result = code()?;
+        let zero = w.resize(w.as_int(self.constants), 8, false);
+        let (this, last) = (
+            w.get(&round)[0],
+            w.and(w.load(BYTE, Access::new(address, 1)), zero),
+        );
+        w.set(&round, &[w.add(this, w.constant(BYTE, 1))]);
+        w.branch(w.equal(this, last), done, again);
+        w.begin(done);
+        Ok(result)
     }
 
     /// Calls a function of `support.ll`.

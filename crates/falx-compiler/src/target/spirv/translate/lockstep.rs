@@ -5,12 +5,13 @@
 //! rest are *common*: their branches depend only on values that the whole group shares, or lead a
 //! work-item into a tail. So one that has ended can still follow them.
 
+use indexmap::IndexSet;
 use petgraph::algo::dominators::simple_fast;
 use petgraph::prelude::DiGraphMap;
 use petgraph::visit::Reversed;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::body::in_order;
+use super::body::{in_order, in_order_from};
 use super::calls::SHARED_BY_GROUP;
 use crate::graphs;
 use crate::library::BARRIER;
@@ -106,6 +107,44 @@ impl<'c> Lockstep<'c> {
                 waiting.extend(self.graph.neighbors(block));
             }
         }
+    }
+
+    /// Whether a work-item can return, without failing, while others go on to a barrier.
+    pub fn has_early_returns(&self) -> bool {
+        let parts = |&block: &Block<'c>| {
+            self.varies(block.terminator()) && self.graph.neighbors(block).next().is_some()
+        };
+        let ways_out = self.graph.nodes().filter(parts).flat_map(Block::successors);
+        let mut tails = ways_out
+            .filter(|&it| self.is_tail(it))
+            .flat_map(in_order_from);
+        tails.any(|it| it.terminator().is(Opcode::LLVMRet))
+    }
+
+    /// Whether a work-item can end between the last barrier and this one, by a branch or by a call
+    /// of a function that `may_exit`.
+    pub fn may_follow_failure(&self, barrier: Value<'c>, may_exit: &IndexSet<Value<'c>>) -> bool {
+        let (mut waiting, mut seen) = (vec![barrier], FxHashSet::default());
+        'ways: while let Some(last) = waiting.pop() {
+            for it in std::iter::successors(last.previous(), |it| it.previous()) {
+                if it.is_call_to(BARRIER) {
+                    continue 'ways;
+                } else if it.is(Opcode::LLVMCall) && may_exit.contains(&it.callee()) {
+                    return true;
+                }
+            }
+            for earlier in self
+                .graph
+                .neighbors_directed(last.block(), petgraph::Incoming)
+            {
+                let end = earlier.terminator();
+                if self.varies(end) && earlier.successors().into_iter().any(|it| self.is_tail(it)) {
+                    return true;
+                }
+                waiting.extend(seen.insert(earlier).then_some(end));
+            }
+        }
+        false
     }
 
     pub fn varies(&self, value: Value<'c>) -> bool {

@@ -14,42 +14,64 @@ mod intrinsics;
 mod liveness;
 mod lockstep;
 mod recursion;
+mod tables;
 mod values;
 
 use std::cell::{Cell, OnceCell, RefCell};
 
-use falx_image::catalog::{Needs, Spirv};
+use falx_image::catalog::{Aspect, Needs};
 use falx_image::group::LOCAL_ALIGN;
 use falx_image::launch::SPIRV_ENTRY;
+use falx_image::spirv::{Features, Form, Image};
 use indexmap::{IndexMap, IndexSet};
 use rspirv::spirv::StorageClass::{CrossWorkgroup, Workgroup};
 use rspirv::spirv::{BuiltIn, Capability, FunctionControl};
 
-pub use self::barriers::Barriers;
 use self::body::Body;
+pub use self::body::in_order;
 use self::recursion::Recursion;
+use self::tables::{Links, Table};
 use super::constants::Pool;
 use super::unsupported;
 use super::writer::{BOOL, Function, INT, Kind, Scalar, WORD, Writer};
+use crate::collect::aspects;
 use crate::library;
 use crate::llvm::{Error, Module, Place, Result, Value};
 use crate::passes::stack;
+use crate::passes::tables::is_table;
 use crate::symbols::demangle;
 
-/// The most instructions in a module that is worth vectorizing.
-const MOST_VECTORIZED: usize = 5000;
+/// What the images of one form share.
+pub struct Shared<'m, 'c> {
+    module: &'m Module<'c>,
+    needs: Needs,
+    /// What they may rely on, besides 64-bit floats.
+    allowed: Features,
+    /// If not, such floats are kept as integers, which a device without the type can move too.
+    computes_in_f64: bool,
+    /// Whether a CPU's driver should run work-items in the lanes of vectors.
+    is_worth_vectors: bool,
+    pool: RefCell<Pool<'c>>,
+    may_exit: IndexSet<Value<'c>>,
+    tables: Vec<Table<'c>>,
+    /// The most bytes that are put on the explicit stack at once.
+    largest_push: Cell<u64>,
+}
 
 /// What the functions of one image share.
 struct Program<'m, 'c> {
+    shared: &'m Shared<'m, 'c>,
     module: &'m Module<'c>,
     writer: Writer,
-    pool: RefCell<Pool<'c>>,
     /// Those that are called, which are all that is translated.
     functions: RefCell<IndexMap<Value<'c>, Function>>,
-    may_exit: IndexSet<Value<'c>>,
+    /// Those that are put on the explicit stack.
     cycles: Vec<Cycle<'c>>,
-    /// The most bytes that are put on the explicit stack at once.
-    largest_push: Cell<u64>,
+    /// The recursive functions, if they are left so.
+    native: Vec<Value<'c>>,
+    links: Links<'m>,
+    /// What it has come to rely on.
+    features: Cell<Features>,
 }
 
 /// Functions that call each other.
@@ -77,54 +99,70 @@ impl<'c> Cycle<'c> {
     }
 }
 
-/// A kernel has work-groups if it is given a form for its `barriers`.
-pub fn kernel(module: &Module<'_>, needs: Needs, barriers: Option<Barriers>) -> Result<Spirv> {
-    let program = Program {
-        module,
-        writer: Writer::new(),
-        pool: RefCell::default(),
-        functions: RefCell::default(),
-        may_exit: reaching(module, library::EXIT),
-        cycles: stack::cycles(module).into_iter().map(Cycle::new).collect(),
-        largest_push: Cell::new(0),
-    };
-    let entry = program.entry(barriers)?;
-    let waiting = |index| {
-        program
-            .functions
-            .borrow()
-            .get_index(index)
-            .map(|(&it, function)| (it, function.clone()))
-    };
-    for (source, function) in (0..).map_while(waiting) {
-        program.define(source, function)?;
+impl<'m, 'c> Shared<'m, 'c> {
+    pub fn new(
+        module: &'m Module<'c>,
+        needs: Needs,
+        allowed: Features,
+        is_worth_vectors: bool,
+    ) -> Self {
+        let mut pool = Pool::default();
+        Self {
+            module,
+            needs,
+            allowed,
+            is_worth_vectors,
+            computes_in_f64: (reached(module).into_iter().flat_map(Value::instructions))
+                .any(|it| aspects::of_instruction(module, it) == Some(Aspect::Fp64)),
+            may_exit: reaching(module, library::EXIT),
+            tables: Table::all(module, &mut pool),
+            pool: RefCell::new(pool),
+            largest_push: Cell::new(0),
+        }
     }
-    // Intel's CPU runtime vectorizes every function, which makes a build several times slower.
-    if needs.heap
-        || needs.output
-        || needs.recursion
-        || module.instructions().len() > MOST_VECTORIZED
-    {
-        program.writer.discourage_vectors(&entry);
+
+    pub fn form(self, images: Vec<Image>) -> Form {
+        Form {
+            images,
+            constants: self.pool.into_inner().constants,
+            // Between two checks of the stack, a caller saves its values and a callee makes its frame.
+            needs: Needs {
+                stack: 2 * self.largest_push.get() as usize,
+                ..self.needs
+            },
+        }
     }
-    let Program {
-        writer,
-        pool,
-        largest_push,
-        ..
-    } = program;
-    Ok(Spirv {
-        // Between two checks of the stack, a caller saves its values and a callee makes its frame.
-        needs: Needs {
-            stack: 2 * largest_push.get() as usize,
-            ..needs
-        },
-        constants: pool.into_inner().constants,
-        twin: None,
-        one_barrier: None,
-        fp64: writer.has(Capability::Float64),
-        module: writer.finish(&entry, SPIRV_ENTRY),
-    })
+}
+
+/// The image that holds the kernel.
+pub fn kernel(shared: &Shared<'_, '_>, is_grouped: bool) -> Result<Image> {
+    let program = Program::new(shared, None);
+    let entry = program.entry(is_grouped)?;
+    program.finish(&entry, SPIRV_ENTRY)
+}
+
+/// The image that exports the cases of every table that are in the set `name`.
+pub fn set(shared: &Shared<'_, '_>, name: &str) -> Result<Image> {
+    let program = Program::new(shared, Some(name));
+    let first = program.export()?;
+    // Contraction can only be switched off for a kernel, and one module with it on spoils the rest.
+    let (w, name) = (&program.writer, format!("{SPIRV_ENTRY}_{first}"));
+    let idle = w.declare(&name, Vec::new());
+    w.define_kernel(&idle, &[]);
+    w.return_with(&[]);
+    w.end_function();
+    program.finish(&idle, &name)
+}
+
+/// The entry point, and all that it can come to call.
+fn reached<'c>(module: &Module<'c>) -> IndexSet<Value<'c>> {
+    let (mut found, mut next) = (IndexSet::from_iter(module.function(SPIRV_ENTRY)), 0);
+    while let Some(function) = found.get_index(next) {
+        let callees = function.calls().into_iter().map(Value::callee);
+        found.extend(callees.filter(|it| it.is_function()));
+        next += 1;
+    }
+    found
 }
 
 /// The function `name`, and all that can come to call it.
@@ -143,17 +181,65 @@ pub fn reaching<'c>(module: &Module<'c>, name: &str) -> IndexSet<Value<'c>> {
     found
 }
 
-impl<'c> Program<'_, 'c> {
+impl<'m, 'c> Program<'m, 'c> {
+    fn new(shared: &'m Shared<'m, 'c>, set: Option<&'m str>) -> Self {
+        let is_native = shared.needs.recursion && shared.allowed.contains(Features::RECURSION);
+        let cycles = stack::cycles(shared.module);
+        let (native, cycles) = match is_native {
+            true => (cycles.concat(), Vec::new()),
+            false => (Vec::new(), cycles),
+        };
+        Self {
+            shared,
+            module: shared.module,
+            writer: Writer::new(),
+            functions: RefCell::default(),
+            cycles: cycles.into_iter().map(Cycle::new).collect(),
+            native,
+            links: Links::new(set),
+            features: Cell::new(
+                Features::RECURSION.when(is_native)
+                    | Features::SHARED_BRANCHES
+                        .when(shared.allowed.contains(Features::SHARED_BRANCHES)),
+            ),
+        }
+    }
+
+    fn rely_on(&self, features: Features) {
+        self.features.update(|known| known | features);
+    }
+
+    /// Writes the functions that have been called, and makes `entry` the kernel `name`.
+    fn finish(self, entry: &Function, name: &str) -> Result<Image> {
+        let waiting = |index| {
+            let functions = self.functions.borrow();
+            (functions.get_index(index)).map(|(&it, function)| (it, function.clone()))
+        };
+        for (source, function) in (0..).map_while(waiting) {
+            self.define(source, function)?;
+        }
+        if !self.shared.is_worth_vectors {
+            self.writer.discourage_vectors(entry);
+        }
+        self.rely_on(Features::FP64.when(self.writer.has(Capability::Float64)));
+        Ok(Image {
+            module: self.writer.finish(entry, name),
+            features: self.features.get(),
+            set: self.links.set.map(Into::into),
+            uses: self.links.uses.into_inner().into_iter().collect(),
+        })
+    }
+
     fn named(&self, name: &str) -> Result<Value<'c>> {
         (self.module.function(name)).ok_or_else(|| Error(format!("internal error: no `{name}`")))
     }
 
     /// Writes the kernel, whose parameters [`SPIRV_ENTRY`] describes.
-    fn entry(&self, form: Option<Barriers>) -> Result<Function> {
+    fn entry(&self, is_grouped: bool) -> Result<Function> {
         let (w, source) = (&self.writer, self.named(SPIRV_ENTRY)?);
         let kernel = w.declare(SPIRV_ENTRY, Vec::new());
         let mut classes = [[Some(CrossWorkgroup); 4].as_slice(), &[None]].concat();
-        classes.extend(form.map(|_| Some(Workgroup)));
+        classes.extend(is_grouped.then_some(Some(Workgroup)));
         let [launch, arguments, constants, stacks, stride, ref local @ ..] =
             w.define_kernel(&kernel, &classes)[..]
         else {
@@ -177,13 +263,10 @@ impl<'c> Program<'_, 'c> {
             .calls()
             .iter()
             .any(|it| it.is_call_to(library::BARRIER));
-        match body.local.zip(form).filter(|_| waits) {
-            Some((local, form)) => barriers::translate(
-                &mut body,
-                source,
-                w.offset(local, align.wrapping_neg()),
-                form,
-            )?,
+        match body.local.filter(|_| waits) {
+            Some(local) => {
+                barriers::translate(&mut body, source, w.offset(local, align.wrapping_neg()))?
+            }
             None => body.blocks(source)?,
         }
         w.end_function();
@@ -220,7 +303,7 @@ impl<'c> Program<'_, 'c> {
         for source in sources {
             kinds.extend(self.kinds(source.value_type().result())?);
         }
-        kinds.extend(self.may_exit.contains(&sources[0]).then_some(BOOL));
+        kinds.extend(self.shared.may_exit.contains(&sources[0]).then_some(BOOL));
         Ok(kinds)
     }
 
@@ -268,11 +351,21 @@ impl<'c> Program<'_, 'c> {
         if let Some(cycle) = self.cycles.iter().find(|it| it.members.contains(&source)) {
             return self.define_entry(cycle, source, function);
         }
-        let is_apart = source.has_attribute("noinline") || source.has_attribute("cold");
-        let (body, parameters) =
+        let is_apart =
+            source.has_attribute("cold") || source.has_attribute("noinline") && !is_table(source);
+        let (mut body, parameters) =
             self.begin(function, source, is_apart, &self.parameters(&[source])?);
+        // A driver's own frames cannot be measured: Intel's may keep variables outside its stack.
+        if self.native.contains(&source) {
+            body.base = self
+                .writer
+                .offset(body.base, stack::frame(self.module, source));
+        }
         body.start(source, &parameters)?;
-        body.blocks(source)?;
+        match self.shared.tables.iter().find(|it| it.source == source) {
+            Some(table) => table.dispatch(&body, &parameters)?,
+            None => body.blocks(source)?,
+        }
         self.writer.end_function();
         Ok(())
     }
@@ -302,7 +395,10 @@ impl<'c> Program<'_, 'c> {
         let all = w.call(&merged, &arguments);
         let mut results =
             all[first_result..][..self.kinds(source.value_type().result())?.len()].to_vec();
-        results.extend(all.last().filter(|_| self.may_exit.contains(&source)));
+        results.extend(
+            all.last()
+                .filter(|_| self.shared.may_exit.contains(&source)),
+        );
         w.return_with(&results);
         w.end_function();
         Ok(())

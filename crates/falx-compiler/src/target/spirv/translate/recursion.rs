@@ -195,6 +195,7 @@ impl<'c> Recursion<'c> {
 
     fn push(&self, body: &Body<'_, 'c>, size: u64) {
         body.program
+            .shared
             .largest_push
             .update(|largest| largest.max(size));
         body.w

@@ -11,6 +11,7 @@ impl<'c> Program<'_, 'c> {
     pub fn layout(&self, ty: Type<'c>) -> Result<Vec<(Kind, u64)>> {
         let kind = match ty.form() {
             Form::Int(bits) => Kind::Int(bits),
+            Form::Float(64) if !self.shared.computes_in_f64 => WORD,
             Form::Float(bits) => Kind::Float(bits),
             Form::Pointer => Kind::Pointer,
             Form::Other => return Err(unsupported("floats of 16 or 128 bits")),
@@ -65,7 +66,12 @@ impl<'c> Body<'_, 'c> {
     pub fn constant(&self, constant: Value<'c>) -> Result<Vec<Scalar>> {
         let (w, module) = (self.w, self.program.module);
         if constant.is_variable() {
-            let offset = self.program.pool.borrow_mut().offset_of(module, constant)?;
+            let offset = self
+                .program
+                .shared
+                .pool
+                .borrow_mut()
+                .offset_of(module, constant)?;
             return Ok(vec![w.offset(self.constants, offset)]);
         }
         if constant.opcode().is_some() {

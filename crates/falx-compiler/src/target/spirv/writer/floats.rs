@@ -2,7 +2,7 @@
 
 use llvm_sys::LLVMIntPredicate::LLVMIntULT;
 use llvm_sys::LLVMRealPredicate::{self, *};
-use rspirv::spirv::Op;
+use rspirv::spirv::{Decoration, FPFastMathMode, Op};
 
 use super::{BOOL, Kind, Library, Scalar, Writer};
 
@@ -12,6 +12,17 @@ impl Writer {
             32 => self.constant(kind, (value as f32).to_bits().into()),
             _ => self.constant(kind, value.to_bits()),
         }
+    }
+
+    /// If it `may_invert`, a driver can multiply by an estimate of the reciprocal.
+    pub fn quotient(&self, a: Scalar, b: Scalar, may_invert: bool) -> Scalar {
+        let quotient = self.op(Op::FDiv, a.kind, &[a, b]);
+        if may_invert {
+            let mode = [FPFastMathMode::ALLOW_RECIP.into()];
+            self.builder()
+                .decorate(quotient.id, Decoration::FPFastMathMode, mode);
+        }
+        quotient
     }
 
     pub fn compare_floats(&self, predicate: LLVMRealPredicate, a: Scalar, b: Scalar) -> Scalar {

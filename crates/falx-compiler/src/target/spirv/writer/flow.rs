@@ -18,7 +18,7 @@ pub struct Label(Word);
 pub struct Function {
     pub(super) id: Word,
     pub results: Vec<Kind>,
-    result_type: Word,
+    pub(super) result_type: Word,
 }
 
 /// A variable that holds some scalars. Drivers keep these in registers.
@@ -54,8 +54,22 @@ impl Writer {
         }
     }
 
-    /// Starts the body of a function, and returns the ids of its parameters.
-    fn open(&self, function: &Function, control: FunctionControl, types: &[Word]) -> Vec<Word> {
+    /// The types of the SPIR-V parameters of a function.
+    pub(super) fn parameter_types(&self, function: &Function, parameters: &[Kind]) -> Vec<Word> {
+        let output = |kind| self.type_in(kind, Some(StorageClass::Function));
+        let inputs = pieces_of(parameters).into_iter().map(|it| self.ty(it));
+        inputs
+            .chain(function.outputs().into_iter().map(output))
+            .collect()
+    }
+
+    /// A function without its blocks.
+    pub(super) fn head(
+        &self,
+        function: &Function,
+        control: FunctionControl,
+        types: &[Word],
+    ) -> dr::Function {
         let ty = self
             .builder()
             .type_function(function.result_type, types.to_vec());
@@ -64,7 +78,7 @@ impl Writer {
             dr::Instruction::new(Op::FunctionParameter, Some(ty), Some(id), Vec::new())
         };
         let operands = vec![control.into(), Operand::IdRef(ty)];
-        self.0.borrow_mut().function = dr::Function {
+        dr::Function {
             def: Some(dr::Instruction::new(
                 Op::Function,
                 Some(function.result_type),
@@ -79,7 +93,14 @@ impl Writer {
                 None,
                 Vec::new(),
             )),
-        };
+        }
+    }
+
+    /// Starts the body of a function, and returns the ids of its parameters.
+    fn open(&self, function: &Function, control: FunctionControl, types: &[Word]) -> Vec<Word> {
+        let head = self.head(function, control, types);
+        let ids = Vec::from_iter(head.parameters.iter().filter_map(|it| it.result_id));
+        self.0.borrow_mut().function = head;
         // The first block is for variables alone.
         let [variables, start] = [self.label(), self.label()];
         self.begin(variables);
@@ -95,14 +116,10 @@ impl Writer {
         parameters: &[Kind],
     ) -> Vec<Scalar> {
         let kinds = pieces_of(parameters);
-        let outputs = function
-            .outputs()
-            .into_iter()
-            .map(|kind| self.type_in(kind, Some(StorageClass::Function)));
         let mut ids = self.open(
             function,
             control,
-            &Vec::from_iter(kinds.iter().map(|&it| self.ty(it)).chain(outputs)),
+            &self.parameter_types(function, parameters),
         );
         self.0.borrow_mut().outputs = ids.split_off(kinds.len());
         self.assemble_all(
@@ -173,11 +190,22 @@ impl Writer {
     }
 
     pub fn call(&self, function: &Function, arguments: &[Scalar]) -> Vec<Scalar> {
+        self.call_with(Op::FunctionCall, function.id, function, arguments)
+    }
+
+    /// Has `op` call `callee`, which has the type of `function`.
+    pub(super) fn call_with(
+        &self,
+        op: Op,
+        callee: Word,
+        function: &Function,
+        arguments: &[Scalar],
+    ) -> Vec<Scalar> {
         let outputs = self.slot(&function.outputs());
-        let mut operands = vec![Operand::IdRef(function.id)];
+        let mut operands = vec![Operand::IdRef(callee)];
         operands.extend(self.all_pieces(arguments).into_iter().map(Operand::from));
         operands.extend(outputs.pieces.iter().map(|&(_, id)| Operand::IdRef(id)));
-        let id = self.typed(Op::FunctionCall, function.result_type, operands);
+        let id = self.typed(op, function.result_type, operands);
         let last = pieces_of(&function.results)
             .pop()
             .map(|kind| Scalar { kind, id });

@@ -70,6 +70,14 @@ impl Writer {
 
     /// The address `index` elements of `size` bytes from `start`.
     pub fn element(&self, start: Scalar, index: Scalar, size: u64) -> Scalar {
+        // Intel's CPU runtime sees that neighbours are adjacent only through a type of that size.
+        if matches!(size, 2 | 4 | 8) && self.known(index).is_none() {
+            let kind = Kind::Int(8 * size as u32);
+            let ty = self.type_in(kind, Some(StorageClass::Generic));
+            let operands = vec![self.pointer_to(kind, start), index.into()];
+            let address = Operand::IdRef(self.typed(Op::PtrAccessChain, ty, operands));
+            return self.instruction(Op::Bitcast, Kind::Pointer, vec![address]);
+        }
         let bytes = self.mul(index, self.constant(WORD, size));
         match self.known(bytes) {
             Some(0) => start,

@@ -8,6 +8,7 @@ mod bits;
 mod floats;
 mod flow;
 mod integers;
+mod linkage;
 mod memory;
 
 use std::cell::{RefCell, RefMut};

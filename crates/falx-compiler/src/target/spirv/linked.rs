@@ -1,0 +1,33 @@
+//! The form with function pointers: an image for the kernel, and one for each set that it calls.
+
+use falx_image::catalog::Needs;
+use falx_image::spirv::{Features, Form, Image};
+use indexmap::IndexSet;
+
+use super::settle_fp64;
+use super::translate::{self, Shared};
+use crate::descriptors::Signature;
+use crate::llvm::{Module, Result};
+
+pub fn form(module: &Module<'_>, needs: Needs, signature: Signature) -> Result<Form> {
+    let allowed = Features::SHARED_BRANCHES | Features::RECURSION | Features::FUNCTION_POINTERS;
+    let shared = Shared::new(module, needs, allowed, false);
+    let mut images = vec![translate::kernel(&shared, signature.is_grouped)?];
+    let mut sets = IndexSet::<String>::from_iter(images[0].uses.clone());
+    while let Some(set) = sets.get_index(images.len() - 1) {
+        let image = translate::set(&shared, set)?;
+        sets.extend(image.uses.clone());
+        images.push(image);
+    }
+
+    let needs_fp64 = |image: &Image| image.features.contains(Features::FP64);
+    let wide = images.iter().filter(|it| needs_fp64(it));
+    let wide = Vec::from_iter(wide.filter_map(|it| it.set.clone()));
+    if !wide.is_empty() {
+        settle_fp64(module, false)?;
+    }
+    for set in wide {
+        images.extend(Some(translate::set(&shared, &set)?).filter(|it| !needs_fp64(it)));
+    }
+    Ok(shared.form(images))
+}
