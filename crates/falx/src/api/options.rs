@@ -208,7 +208,8 @@ pub struct NoIndirectCalls;
 /// Makes the kernel's indirect calls through real function pointers, with the methods of each set
 /// in an image of their own, on a device with [`Aspect::FunctionPointers`](crate::Aspect).
 ///
-/// The results are the same. Other devices use switches, as all do by default.
+/// The results are the same. Other devices use switches, as all do by default, and so does a kernel
+/// that would have more than 20 pointers in one image.
 #[derive(Clone, Copy, Debug)]
 pub struct FunctionPointers;
 

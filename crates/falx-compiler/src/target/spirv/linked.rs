@@ -9,7 +9,12 @@ use super::translate::{self, Shared};
 use crate::descriptors::Signature;
 use crate::llvm::{Module, Result};
 
-pub fn form(module: &Module<'_>, needs: Needs, signature: Signature) -> Result<Form> {
+/// The time that Intel's CPU runtime takes to link an image grows exponentially with its pointers:
+/// half a second for 17, and too long to wait for 65.
+const MOST_POINTERS: usize = 20;
+
+/// `None` if it has too many pointers.
+pub fn form(module: &Module<'_>, needs: Needs, signature: Signature) -> Result<Option<Form>> {
     let allowed = Features::SHARED_BRANCHES | Features::RECURSION | Features::FUNCTION_POINTERS;
     let shared = Shared::new(module, needs, allowed, false);
     let mut images = vec![translate::kernel(&shared, signature.is_grouped)?];
@@ -18,6 +23,10 @@ pub fn form(module: &Module<'_>, needs: Needs, signature: Signature) -> Result<F
         let image = translate::set(&shared, set)?;
         sets.extend(image.uses.clone());
         images.push(image);
+    }
+
+    if shared.most_pointers.get() > MOST_POINTERS {
+        return Ok(None);
     }
 
     let needs_fp64 = |image: &Image| image.features.contains(Features::FP64);
@@ -29,5 +38,5 @@ pub fn form(module: &Module<'_>, needs: Needs, signature: Signature) -> Result<F
     for set in wide {
         images.extend(Some(translate::set(&shared, &set)?).filter(|it| !needs_fp64(it)));
     }
-    Ok(shared.form(images))
+    Ok(Some(shared.form(images)))
 }

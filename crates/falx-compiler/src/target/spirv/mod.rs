@@ -19,7 +19,7 @@ use falx_image::spirv::{Features, Form, Spirv};
 use self::translate::Shared;
 use crate::descriptors::Signature;
 use crate::library;
-use crate::llvm::{Error, Machine, Module, Opcode, Result, Value};
+use crate::llvm::{Block, Error, Machine, Module, Opcode, Result, Value};
 use crate::passes::{self, groups, portable};
 
 const PIPELINE: &str = "always-inline,ipsccp,cgscc(inline,function(sroa,early-cse<memssa>,\
@@ -54,7 +54,7 @@ pub fn compile(
         let module = module.context.read(&bitcode)?;
         passes::annotate(&module)?;
         let needs = prepare(&module, signature)?;
-        forms.push(linked::form(&module, needs, signature)?);
+        forms.extend(linked::form(&module, needs, signature)?);
     }
     let needs = prepare(module, signature)?;
     let twin = (!module.calls_to(LACKS_FP64).is_empty()).then(|| module.bitcode());
@@ -180,8 +180,16 @@ fn prepare(module: &Module<'_>, signature: Signature) -> Result<Needs> {
 fn is_simple<'c>(module: &Module<'c>, entry: Value<'c>, needs: Needs) -> bool {
     const MOST_IN_ENTRY: usize = 2500;
     const MOST_ELSEWHERE: usize = 1000;
+    // A vector goes through every case of a switch.
+    const MOST_CASES: usize = 16;
+    let is_wide = |block: Block<'c>| block.successors().len() > MOST_CASES + 1;
+    let has_wide_switch = module
+        .definitions()
+        .into_iter()
+        .flat_map(Value::blocks)
+        .any(is_wide);
     let (own, all) = (entry.instructions().len(), module.instructions().len());
-    !(needs.heap || needs.output || needs.recursion)
+    !(needs.heap || needs.output || needs.recursion || has_wide_switch)
         && own <= MOST_IN_ENTRY
         && all - own <= MOST_ELSEWHERE
 }

@@ -56,6 +56,8 @@ pub struct Shared<'m, 'c> {
     tables: Vec<Table<'c>>,
     /// The most bytes that are put on the explicit stack at once.
     largest_push: Cell<u64>,
+    /// The most functions that one image takes the addresses of.
+    pub most_pointers: Cell<usize>,
 }
 
 /// What the functions of one image share.
@@ -118,6 +120,7 @@ impl<'m, 'c> Shared<'m, 'c> {
             tables: Table::all(module, &mut pool),
             pool: RefCell::new(pool),
             largest_push: Cell::new(0),
+            most_pointers: Cell::new(0),
         }
     }
 

@@ -3,7 +3,7 @@
 //! Each case of a [table](crate::passes::tables) becomes a function with the table's own type, which
 //! the image of its set exports. The table looks its number up, and calls one of those by pointer.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use falx_image::spirv::Features;
 use indexmap::IndexSet;
@@ -29,6 +29,8 @@ pub struct Table<'c> {
 pub struct Links<'m> {
     pub set: Option<&'m str>,
     pub uses: RefCell<IndexSet<String>>,
+    /// How many functions it takes the addresses of.
+    pointers: Cell<usize>,
     /// By symbol.
     exports: RefCell<FxHashMap<String, Function>>,
 }
@@ -38,6 +40,7 @@ impl<'m> Links<'m> {
         Self {
             set,
             uses: RefCell::default(),
+            pointers: Cell::new(0),
             exports: RefCell::default(),
         }
     }
@@ -96,6 +99,9 @@ impl<'c> Table<'c> {
         let functions = (self.cases.iter())
             .map(|(_, symbol, set)| program.case(symbol, set, &body.function, &kinds));
         let functions = Vec::from_iter(functions);
+        let (pointers, most) = (&program.links.pointers, &program.shared.most_pointers);
+        pointers.update(|count| count + functions.len());
+        most.update(|most| most.max(pointers.get()));
         let lookup = [
             w.offset(body.constants, self.index),
             w.constant(WORD, self.mask),
