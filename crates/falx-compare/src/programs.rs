@@ -71,8 +71,6 @@ impl Recipe {
         let (mut command, peers) = (Command::new(compiler), Path::new(PEERS));
         match *self {
             Self::Falx(selection) => {
-                // That is for CubeCL. falx names a version of its own, and cudarc cannot have two.
-                command.env_remove("CUDARC_CUDA_VERSION");
                 cargo_build(command.args(["falx", "build"]).args(selection), executable)?;
                 Ok(format!("Rust {}", version("rustc", "rustc ")?))
             }
