@@ -136,16 +136,12 @@ impl Blocks {
 
     /// The block whose bytes include `address`.
     pub fn find(&self, address: u64) -> Option<&Block> {
-        let (mut node, mut span) = (&self.root, None);
+        let mut node = &self.root;
         loop {
             match node {
-                Node::Branch(children) => {
-                    let child = &children[child_at(children, span, address)];
-                    (span, node) = (Some(child.0), &child.1);
-                }
+                Node::Branch(children) => node = &children[child_at(children, address)].1,
                 Node::Leaf(blocks) => {
-                    let block =
-                        &blocks[rank(blocks, span, address, |it| it.start).checked_sub(1)?];
+                    let block = &blocks[rank(blocks, address, |it| it.start).checked_sub(1)?];
                     return (address - block.start < block.size).then_some(block);
                 }
             }
@@ -192,26 +188,14 @@ impl Blocks {
 
 /// How many of a node's items start at or before `address`.
 ///
-/// In a large mapper the time goes to cache misses. Items are spread about evenly over the node's
-/// `span`, so starting where that puts the address mostly touches one cache line.
-fn rank<T>(items: &[T], span: Option<Span>, address: u64, start: impl Fn(&T) -> u64) -> usize {
-    let Some(span) = span else {
-        return items.partition_point(|item| start(item) <= address);
-    };
-    let share = address.saturating_sub(span.start) as f32 / (span.end - span.start) as f32;
-    let mut rank = items.len().min((share * items.len() as f32) as usize);
-    while rank > 0 && start(&items[rank - 1]) > address {
-        rank -= 1;
-    }
-    rank + items[rank..]
-        .iter()
-        .take_while(|item| start(item) <= address)
-        .count()
+/// In a large mapper the time goes to cache misses, and a search would wait for them one by one.
+fn rank<T>(items: &[T], address: u64, start: impl Fn(&T) -> u64) -> usize {
+    items.iter().filter(|item| start(item) <= address).count()
 }
 
 /// The last child that starts at or before `address`, or else the first.
-fn child_at(children: &[(Span, Node)], span: Option<Span>, address: u64) -> usize {
-    rank(children, span, address, |child| child.0.start).saturating_sub(1)
+fn child_at(children: &[(Span, Node)], address: u64) -> usize {
+    rank(children, address, |child| child.0.start).saturating_sub(1)
 }
 
 /// Inserts `item`, and returns the upper part of `items` if they had to be split.
@@ -271,7 +255,7 @@ impl Node {
             Self::Leaf(blocks) => (blocks.iter())
                 .filter(|block| block.end() > address)
                 .try_for_each(visitor),
-            Self::Branch(children) => (children[child_at(children, None, address)..].iter())
+            Self::Branch(children) => (children[child_at(children, address)..].iter())
                 .try_for_each(|(_, child)| child.visit(address, visitor)),
         }
     }
@@ -280,11 +264,11 @@ impl Node {
     fn insert(&mut self, block: Block) -> Option<Self> {
         match self {
             Self::Leaf(blocks) => {
-                let index = rank(blocks, None, block.start, |it| it.start);
+                let index = rank(blocks, block.start, |it| it.start);
                 insert_at(blocks, index, block).map(Self::Leaf)
             }
             Self::Branch(children) => {
-                let index = child_at(children, None, block.start);
+                let index = child_at(children, block.start);
                 let (span, child) = &mut children[index];
                 let sibling = child.insert(block);
                 *span = child.span()?;
@@ -297,7 +281,7 @@ impl Node {
     fn remove(&mut self, span: Option<Span>, start: u64) -> Option<Span> {
         let children = match self {
             Self::Leaf(blocks) => {
-                let index = rank(blocks, span, start, |it| it.start) - 1;
+                let index = rank(blocks, start, |it| it.start) - 1;
                 let gone = remove_at(blocks, index).span();
                 let (before, after) = (
                     blocks.get(index.checked_sub(1)?)?.span(),
@@ -307,7 +291,7 @@ impl Node {
             }
             Self::Branch(children) => children,
         };
-        let mut index = child_at(children, span, start);
+        let mut index = child_at(children, start);
         let (old, len) = (children[index].0, children.len());
         let mut new = children[index].1.remove(Some(old), start);
 

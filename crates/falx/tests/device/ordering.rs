@@ -182,11 +182,16 @@ fn timed_queues_say_when_commands_ran() -> Result<()> {
 /// Launches work-items that each count themselves in `arrived`, then spin until `all` have. They
 /// give up in the end, and fail, if the others cannot run at the same time.
 fn meet(q: &Queue, items: usize, arrived: Ptr<u32>, all: usize) -> Result<Event> {
+    let patience: u64 = if q.device().kind() == DeviceKind::Gpu {
+        1 << 20
+    } else {
+        1 << 36
+    };
     q.parallel_for(items, (), move |_, ()| {
         // SAFETY: the counter is used only atomically, and callers wait before they free it.
         let arrived = unsafe { AtomicU32::from_ptr(arrived.as_ptr()) };
         arrived.fetch_add(1, Relaxed);
-        assert!((0..1u64 << 36).any(|_| arrived.load(Relaxed) as usize == all));
+        assert!((0..patience).any(|_| arrived.load(Relaxed) as usize == all));
     })
 }
 
@@ -196,10 +201,14 @@ fn independent_kernels_run_at_the_same_time() -> Result<()> {
     let Some(q) = queue_if("a device that runs several kernels", concurrent) else {
         return Ok(());
     };
-    let arrived = DeviceMemory::new(q.device(), 1, 0)?;
-    meet(&q, 1, arrived.ptr(), 2)?;
-    meet(&q, 1, arrived.ptr(), 2)?;
-    q.wait()
+    let attempt = || {
+        let arrived = DeviceMemory::new(q.device(), 1, 0)?;
+        let both = [(); 2].map(|()| meet(&q, 1, arrived.ptr(), 2));
+        let [first, second] = both.map(|launch| launch?.wait());
+        first.and(second)
+    };
+    // Another test may load a kernel between the two. NVIDIA's driver then waits for the first.
+    (0..20).fold(attempt(), |result, _| result.or_else(|_| attempt()))
 }
 
 #[test]
