@@ -73,7 +73,7 @@ impl<T> ViewMut<'_, T, 2> {
     ///     rest.row_mut(1).copy_from_slice(top.row(0))
     /// })?;
     /// assert_eq!(grid.to_vec()?, [1, 2, 3, 4, 5, 6, 7, 1, 2]);
-    /// # falx::Result::Ok(())
+    /// # Ok::<(), falx::Error>(())
     /// ```
     ///
     /// # Panics
