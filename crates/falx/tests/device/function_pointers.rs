@@ -76,9 +76,11 @@ fn sets_call_each_other_and_themselves_with_the_hosts_rounding() {
         Object::<dyn Term>::new(Product(4, 2)),
     ];
     let wanted = terms.map(|it| it.value(&terms));
-    // No driver's own stack is trusted with the larger.
-    for stack in [8 << 10, 1 << 20] {
-        assert_eq!(values(&queue(), stack, &terms).unwrap(), wanted);
+    let q = queue();
+    // No OpenCL driver's own stack is trusted with 1 MiB, and CUDA refuses that much.
+    let is_cuda = q.device().id().starts_with("cuda");
+    for stack in [8 << 10, if is_cuda { 16 << 10 } else { 1 << 20 }] {
+        assert_eq!(values(&q, stack, &terms).unwrap(), wanted);
     }
 }
 
