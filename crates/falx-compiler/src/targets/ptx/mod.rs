@@ -132,6 +132,8 @@ impl Target for Ptx {
         needs: Needs,
     ) -> Result<Option<Emitted>> {
         mismatches::uncheck_if_in_step(module)?;
+        let entry = module.function(PTX_ENTRY).expect("it was linked");
+        failures::set_aside(module, entry);
         failures::inline(module)?;
         casts::use_hardware(module);
         subnormals::hide(module);
@@ -140,7 +142,6 @@ impl Target for Ptx {
         let no_tables = module.context.text_attribute("no-jump-tables", "true");
         (module.definitions().into_iter())
             .for_each(|it| it.add_attribute(Place::Function, no_tables));
-        let entry = module.function(PTX_ENTRY).expect("it was linked");
         let inputs = holes::open(module, entry, kernel.signature.is_grouped);
         name_legally(module)?;
         let on_cycles = cycles::cut(module);
