@@ -17,7 +17,7 @@ use super::{Error, Result, c_text, version};
 /// The setting that names a library to use in place of the toolchain's.
 pub const VARIABLE: &str = "FALX_LLVM";
 
-const OPTIONS: [&CStr; 7] = [
+const OPTIONS: [&CStr; 6] = [
     c"falx",
     // LLVM 22's straight-line strength reduction gives two loads at `p + a + 4*sext(!c)` and
     // `p + b + 4*sext(c)` one base, which breaks `sort_unstable`. This skips the pass.
@@ -29,8 +29,6 @@ const OPTIONS: [&CStr; 7] = [
     // These two rewrite a loop's comparisons into forms that no longer bound its counter.
     c"-disable-lftr",
     c"-indvars-predicate-loops=false",
-    // A loop's checks are exits too. Without this, each copy of an unrolled body tests the counter.
-    c"-unroll-runtime-multi-exit",
 ];
 
 /// The stack of a thread that runs LLVM, whose passes recurse.

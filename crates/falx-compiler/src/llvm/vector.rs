@@ -71,6 +71,11 @@ impl<'c> Value<'c> {
         llvm!(LLVMGetIsDisjoint(self.0)) != 0
     }
 
+    /// Whether a sum, a difference or a product promises not to wrap round as an unsigned number.
+    pub fn has_no_unsigned_wrap(self) -> bool {
+        llvm!(LLVMGetNUW(self.0)) != 0
+    }
+
     /// Whether a load or a store is neither atomic nor volatile.
     pub fn is_plain_access(self) -> bool {
         !self.is_atomic() && llvm!(LLVMGetVolatile(self.0)) == 0

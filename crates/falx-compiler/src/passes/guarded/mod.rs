@@ -29,11 +29,14 @@ const LEAST_SHARE: f32 = 0.03;
 /// How often a loop is taken to go round.
 const ROUNDS: f32 = 8.0;
 
-/// Returns the guard, or leaves the module as it is if too little would be gained.
+/// Returns the guard, unless too little would be gained.
 pub fn apply(module: &Module<'_>, narrows: bool, check_cost: f32) -> Result<Option<Guard>> {
     let item = library::item(module)?;
     if item.instructions().len() > MOST_INSTRUCTIONS {
         return Ok(None);
+    }
+    if narrows {
+        narrow::differences(module, item);
     }
     let (flow, checks) = (Flow::of(item), Checks::of(item));
     let mut ranges = Ranges::new(item, &flow, &checks);

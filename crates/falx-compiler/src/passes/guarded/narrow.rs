@@ -74,6 +74,24 @@ fn is_sum(instruction: Value<'_>) -> bool {
     instruction.is(Opcode::LLVMOr) && instruction.is_disjoint()
 }
 
+/// Subtracts extended integers before it extends them, where the difference is never negative. The
+/// length of `&data[start as usize..end as usize]` is then seen to be as short as its ends are.
+pub fn differences<'c>(module: &Module<'c>, item: Value<'c>) {
+    for old in item.instructions() {
+        if !(old.is(Opcode::LLVMSub) && is_wide(old) && old.has_no_unsigned_wrap()) {
+            continue;
+        }
+        let short = |it: Value<'c>| it.is(Opcode::LLVMZExt).then(|| it.operand(0));
+        if let [Some(end), Some(start)] = [0, 1].map(|it| short(old.operand(it)))
+            && end.ty() == start.ty()
+        {
+            let builder = module.context.before(old);
+            let difference = builder.operate(Opcode::LLVMSub, end, start);
+            old.replace(builder.resize(difference, old.ty(), false));
+        }
+    }
+}
+
 pub fn choose<'c>(
     ranges: &mut Ranges<'_, 'c>,
     flow: &Flow<'c>,

@@ -238,3 +238,22 @@ fn the_analysis_ends_where_values_are_shared() {
     let choices = chain("add i64 %id, 0", choice, "%at = add i64 %x60, 0");
     assert!(choices.is_none_or(|it| !holds(&it, 9, [68, 100, 0])));
 }
+
+#[test]
+fn a_difference_of_words_stays_a_word_unless_it_can_be_negative() {
+    let body = "
+        %first = load i32, ptr %data
+        %last = load volatile i32, ptr %data
+        %start = zext i32 %first to i64
+        %end = zext i32 %last to i64
+        %length = sub nuw i64 %end, %start
+        store i64 %length, ptr %data
+        ret void";
+    let narrowed = |body: &str| {
+        after(&kernel(body), |it| {
+            narrow::differences(it, library::item(it).unwrap())
+        })
+    };
+    assert!(narrowed(body).contains("sub i32 %last, %first"));
+    assert!(narrowed(&body.replace("nuw", "nsw")).contains("sub nsw i64"));
+}

@@ -1,11 +1,16 @@
-//! Rust's casts from floats to integers, which PTX's own conversions almost are.
+//! Casts, in the forms that the hardware is fastest at.
 //!
-//! They saturate as Rust does, and a NaN becomes zero unless the float or the integer has 64 bits.
-//! LLVM would test for both ends itself.
+//! PTX's conversions from floats to integers are almost Rust's. They saturate as Rust does, and a NaN
+//! becomes zero unless the float or the integer has 64 bits. LLVM would test for both ends itself.
 
 use crate::llvm::{Module, Opcode, RealPredicate, Value};
 
 pub fn use_hardware(module: &Module<'_>) {
+    for instruction in module.instructions() {
+        if let Some(better) = from_word(module, instruction) {
+            instruction.replace(better);
+        }
+    }
     for call in module.instructions() {
         let name = call.is(Opcode::LLVMCall).then(|| call.callee().name());
         let parts = Vec::from_iter(name.unwrap_or_default().split('.'));
@@ -26,6 +31,18 @@ pub fn use_hardware(module: &Module<'_>) {
             ));
         }
     }
+}
+
+/// Converts an integer of 8 or 16 bits to a float by way of 32 bits. The driver then converts a
+/// byte straight from its word, where LLVM's 16-bit registers would each take a shift and a mask.
+fn from_word<'c>(module: &Module<'c>, cast: Value<'c>) -> Option<Value<'c>> {
+    let is_signed = cast.is(Opcode::LLVMSIToFP);
+    let integer = (is_signed || cast.is(Opcode::LLVMUIToFP)).then(|| cast.operand(0))?;
+    matches!(integer.ty().int_bits(), Some(8 | 16)).then(|| {
+        let builder = module.context.before(cast);
+        let word = builder.resize(integer, module.context.int(32), is_signed);
+        builder.repeat(cast, &[word], cast.ty())
+    })
 }
 
 fn convert<'c>(

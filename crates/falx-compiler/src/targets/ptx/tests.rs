@@ -103,6 +103,21 @@ fn casts_add_only_what_the_hardware_lacks() {
 }
 
 #[test]
+fn short_integers_are_converted_as_words() {
+    let text = "
+        define float @f(i8 %byte, i16 %half, i1 %bit) {
+          %unsigned = uitofp i8 %byte to float
+          %signed = sitofp i16 %half to float
+          %chosen = select i1 %bit, float %unsigned, float %signed
+          ret float %chosen
+        }";
+    let text = after(text, casts::use_hardware);
+    for part in ["zext i8", "uitofp i32", "sext i16", "sitofp i32"] {
+        assert!(text.contains(part), "{text}");
+    }
+}
+
+#[test]
 fn the_bits_of_a_flag_are_hidden_from_the_driver() {
     let text = "
         define float @f(i1 %flag, i32 %any) {
