@@ -73,6 +73,7 @@ pub struct Kernel {
     /// Whether it has [work-groups](crate::group).
     pub is_grouped: bool,
     /// Whether it is falx's own, and so trusted to bring a whole sub-group to each of its operations.
+    /// It may call a program's closures, but none of those can wait at a barrier.
     pub is_built_in: bool,
     /// The sub-group size that it requires, or 0 if it takes the device's own.
     pub sub_group_size: usize,

@@ -42,7 +42,6 @@ impl Draft<'_> {
             label,
             sizes,
             bundle: self.settings.bundle.as_ref(),
-            is_built_in: self.settings.is_built_in,
         })
         .map_err(|error| refused(label, error))?;
         self.submit_chain(first, sequels)

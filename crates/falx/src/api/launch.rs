@@ -29,8 +29,6 @@ pub(crate) struct Launcher<'a> {
     pub sizes: Sizes,
     /// What the kernel must be in.
     pub bundle: Option<&'a KernelBundle>,
-    /// As [`Call::is_built_in`].
-    pub is_built_in: bool,
 }
 
 impl Launcher<'_> {
@@ -118,7 +116,6 @@ impl Launcher<'_> {
         (binder.launcher, binder.fold) = (
             Some(Self {
                 bundle: None,
-                is_built_in: true,
                 ..self
             }),
             fold,
@@ -149,7 +146,6 @@ impl Launcher<'_> {
             arguments,
             sizes,
             missing_aspects: Aspect::missing_from(device.aspects()),
-            is_built_in: self.is_built_in,
             console: Console::here(),
         };
         let sequels = std::mem::take(&mut binder.sequels);

@@ -61,10 +61,9 @@ pub(crate) mod sealed {
         pub(crate) after: Vec<Event>,
         pub(crate) sizes: Sizes,
         pub(crate) bundle: Option<crate::KernelBundle>,
-        pub(crate) is_built_in: bool,
     }
 
-    /// The option that marks a kernel as [falx's own](crate::backend::Call::is_built_in). Programs
+    /// The option that marks a kernel as [falx's own](falx_image::descriptor::Kernel::is_built_in). Programs
     /// cannot name it.
     #[derive(Clone, Copy, Debug)]
     pub struct BuiltIn;
@@ -153,9 +152,7 @@ impl<C: Config> Config for Then<C, sealed::BuiltIn> {
 }
 
 impl sealed::Apply for sealed::BuiltIn {
-    fn apply(self, settings: &mut Settings) {
-        settings.is_built_in = true;
-    }
+    fn apply(self, _: &mut Settings) {}
 }
 
 impl<C: Config> LaunchOption<C> for sealed::BuiltIn {

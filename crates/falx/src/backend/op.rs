@@ -81,9 +81,6 @@ pub(crate) struct Call {
     pub sizes: Sizes,
     /// As in [`falx_image::launch::Launch`].
     pub missing_aspects: u32,
-    /// Whether the kernel is falx's own. It may call a program's closures, but none of those can wait
-    /// at a barrier, so no code of the program's is under way while a work-item waits.
-    pub is_built_in: bool,
     /// Where it has to print, if the thread that submitted it has its output captured.
     pub console: Option<Console>,
 }
@@ -106,6 +103,11 @@ impl Call {
             missing_aspects: self.missing_aspects,
             group: (self.sizes.groups).map_or(Group::NONE, |groups| groups.context()),
         }
+    }
+
+    /// Whether the kernel is falx's own. Then no code of the program's is under way while a work-item waits.
+    pub fn is_built_in(&self) -> bool {
+        self.kernel.descriptor.is_built_in
     }
 
     /// The size of its print buffer, which has room at least for the count at its start.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::api::launch::Launcher;
-use crate::api::options::sealed::Plain;
+use crate::api::options::sealed::{BuiltIn, Plain, Then};
 use crate::api::window::Window;
 use crate::backend::{Backend, Block};
 use crate::error::error;
@@ -133,7 +133,8 @@ impl<'a> Binder<'a> {
         F: for<'v> Fn(R::Item<'v>, A::View<'v>) + Copy + Send + Sync + 'static,
     {
         let launcher = self.launcher.expect("only a kernel has a sequel");
-        let (command, sequels) = launcher.parallel::<Plain, R, A, F>(range, accessors, kernel)?;
+        let (command, sequels) =
+            launcher.parallel::<Then<Plain, BuiltIn>, R, A, F>(range, accessors, kernel)?;
         self.sequels.push(*command);
         self.sequels.extend(sequels);
         Ok(())

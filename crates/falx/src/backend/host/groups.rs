@@ -41,7 +41,7 @@ enum Means {
 impl Run<'_> {
     fn means(&self) -> Means {
         match self.image() {
-            None if !self.call.is_built_in => Means::Threads,
+            None if !self.call.is_built_in() => Means::Threads,
             Some(image) if image.grouping == Grouping::Whole => Means::Whole,
             _ => Means::Fibers,
         }

@@ -211,7 +211,7 @@ impl<'a> Run<'a> {
 
     /// Runs work-items on this thread. If they are a closure's, they stop once the launch has failed.
     pub(super) fn watching(&self, work: impl FnOnce()) {
-        match self.is_closure() && !self.call.is_built_in {
+        match self.is_closure() && !self.call.is_built_in() {
             true => falx_device::closure::watching(&self.status, work),
             false => work(),
         }
