@@ -3,8 +3,9 @@
 use std::time::Instant;
 
 use super::Op;
-use crate::Result;
+use crate::error::error;
 use crate::graph::NodeId;
+use crate::{Error, Result};
 
 /// Names an operation from [`Streams::issue`] until [`Streams::release`]. After that it means
 /// "finished", and is never mistaken for a later operation.
@@ -61,4 +62,13 @@ pub(crate) trait Streams: Sync {
 
     /// Forgets a finished operation, which `failed` by itself or through a gate.
     fn release(&self, ticket: Ticket, failed: bool);
+}
+
+/// Why a child process cannot use a device whose driver its parent had started.
+pub(crate) fn lost_to_fork() -> Error {
+    error!(
+        DeviceUnavailable,
+        "this process was forked after a driver had been started, and drivers do not survive \
+         that. Fork before the first queue is made, or use `cpu`"
+    )
 }

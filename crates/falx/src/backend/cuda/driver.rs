@@ -39,11 +39,7 @@ pub(super) fn check(function: &str, status: CUresult) -> Result<()> {
 fn describe(function: &str, status: CUresult) -> Error {
     // Only `cuInit` is called before the driver has started, so a fork has undone that.
     if status == sys::CUDA_ERROR_NOT_INITIALIZED && function != "cuInit" {
-        return Error::new(
-            ErrorKind::DeviceUnavailable,
-            "this process was forked after NVIDIA's driver had been started, and the driver does \
-             not survive that. Fork before the first queue is made, or use `cpu`",
-        );
+        return crate::backend::lost_to_fork();
     }
     let kind = match status {
         sys::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,

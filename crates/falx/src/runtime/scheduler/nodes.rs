@@ -7,8 +7,7 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::{State, pools};
-use crate::backend::{Prior, Span, Streams, Ticket};
-use crate::error::error;
+use crate::backend::{Prior, Span, Streams, Ticket, lost_to_fork};
 use crate::graph::NodeId;
 use crate::runtime::outcome::End;
 use crate::runtime::{Command, Fault, Outcome, Use, Work};
@@ -156,11 +155,8 @@ impl State {
             && (node.command.work.backend()).is_some_and(|it| it.streams().is_some())
         {
             let label = &node.command.label;
-            node.fault.get_or_insert(Fault::new(error!(
-                DeviceUnavailable,
-                "the {label} cannot run: this process was forked after a driver had been started, \
-                 and drivers do not survive that. Fork before the first queue is made, or use `cpu`"
-            )));
+            let error = lost_to_fork().reword(|why| format!("the {label} cannot run: {why}"));
+            node.fault.get_or_insert(Fault::new(error));
         }
         if node.fault.is_some() || matches!(node.command.work, Work::Nothing) {
             node.conclude(Ok(None), None);
