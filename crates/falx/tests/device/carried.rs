@@ -54,7 +54,7 @@ fn the_operation_of_a_reduction_may_hold_host_addresses_only_on_the_cpu() {
     });
     let object: &'static (dyn Fn(u32, u32) -> u32 + Sync) = &|a, b| a + b;
     assert_host_only("object", &[4950], |q, _| total(q, move |a, b| object(b, a)));
-    assert_host_only("operation`", &[4950], |q, _| total(q, pointer));
+    assert_host_only("`operation`", &[4950], |q, _| total(q, pointer));
 }
 
 #[test]

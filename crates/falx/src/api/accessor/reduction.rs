@@ -130,7 +130,8 @@ impl<R: Range, T: DeviceCopy, O: Operation<T>> Accessors<R> for Reduction<T, O> 
             false => (1, len.max(1)),
         };
         let mode = if discards { Mode::Discard } else { Mode::Write };
-        let mut spacing = 1;
+        // A refusal names what the kernel captures, so that has the name that the program knows.
+        let (mut spacing, Partial { value, operation }) = (1, empty);
         loop {
             let (pass, groups) = (
                 Pass {
@@ -149,6 +150,7 @@ impl<R: Range, T: DeviceCopy, O: Operation<T>> Accessors<R> for Reduction<T, O> 
                 NdRange::new(groups * group, group),
                 accessors,
                 move |item, (partials, result)| {
+                    let empty = Partial { value, operation };
                     // SAFETY: the launch before this one wrote the pass's partial results.
                     unsafe { pass.combine(item, empty, partials, result, discards) }
                 },
