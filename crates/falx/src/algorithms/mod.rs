@@ -15,6 +15,7 @@
 //! ```
 
 mod key;
+mod lookback;
 mod merge;
 mod radix;
 mod scan;

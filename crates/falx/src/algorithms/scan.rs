@@ -1,16 +1,17 @@
 //! Prefix scans. Each sub-group takes one segment, twice: first for its total, and again once the
 //! totals have been scanned. With sub-groups of one, that is the plain loop for a CPU.
+//! Where it can, a GPU uses [`lookback`] instead.
 
 use std::mem::MaybeUninit;
 
-use super::{cpu_run, gpu_width};
+use super::{cpu_run, gpu_width, lookback};
 use crate::api::accessor::unchecked::{Unchecked, UncheckedView};
 use crate::api::options::sealed::BuiltIn;
 use crate::graph::Mode;
 use crate::{Buffer, DeviceCopy, Event, NdRange, Queue, Result, SubGroup};
 
 /// The consecutive elements that a work-item loads at once. A sub-group's make a *tile*.
-const RUN: usize = 4;
+pub(super) const RUN: usize = 4;
 /// About how many segments a GPU is given, and how many sub-groups share a work-group.
 const SEGMENTS: usize = 1 << 15;
 const SUB_GROUPS: usize = 4;
@@ -53,13 +54,30 @@ where
     T: DeviceCopy,
     F: Fn(T, T) -> T + Copy + Send + Sync + 'static,
 {
-    let len = data.len();
     if !Unchecked::<T, RUN>::fits(data) {
-        let aligned = Buffer::uninitialized(len)?;
+        let aligned = Buffer::uninitialized(data.len())?;
         q.copy(data, &aligned)?;
         scan(q, &aligned, first, operation)?;
         return q.copy(&aligned, data);
     }
+    // A work-item has room for about 192 bytes of elements.
+    if const { T::IS_POD && matches!(size_of::<T>(), 1..=8) } && lookback::suits(q) {
+        return match const { size_of::<T>() <= 4 } {
+            true => lookback::scan::<T, F, 12>(q, data, first, operation),
+            false => lookback::scan::<T, F, 6>(q, data, first, operation),
+        };
+    }
+    in_two_passes(q, data, first, operation)
+}
+
+/// The scan is exclusive if it has a `first`. The runs of `data` are aligned.
+#[track_caller]
+fn in_two_passes<T, F>(q: &Queue, data: &Buffer<T>, first: Option<T>, operation: F) -> Result<Event>
+where
+    T: DeviceCopy,
+    F: Fn(T, T) -> T + Copy + Send + Sync + 'static,
+{
+    let len = data.len();
     let (width, group, tiles) = match gpu_width(q) {
         Some(width) => (
             width,
@@ -116,20 +134,20 @@ where
     };
     if segments > 1 {
         pass(segments - 1, false)?;
-        scan(q, &totals, None, operation)?;
+        in_two_passes(q, &totals, None, operation)?;
     }
     pass(segments, true)
 }
 
 /// A whole sub-group's way through its segment. Methods give `None` if a lane has panicked.
-struct Walk<'a, T, F> {
-    sub_group: SubGroup<'a>,
-    data: UncheckedView<T>,
-    operation: F,
+pub(super) struct Walk<'a, T, F> {
+    pub sub_group: SubGroup<'a>,
+    pub data: UncheckedView<T>,
+    pub operation: F,
     /// Everything before the next tile, combined.
-    carry: Option<T>,
-    stores: bool,
-    is_exclusive: bool,
+    pub carry: Option<T>,
+    pub stores: bool,
+    pub is_exclusive: bool,
 }
 
 impl<T: Copy, F: Fn(T, T) -> T> Walk<'_, T, F> {
@@ -138,7 +156,7 @@ impl<T: Copy, F: Fn(T, T) -> T> Walk<'_, T, F> {
     /// # Safety
     /// No other sub-group uses these tiles.
     #[inline(always)]
-    unsafe fn segment(&mut self, mut tile: usize, count: usize) -> Option<T> {
+    pub unsafe fn segment(&mut self, mut tile: usize, count: usize) -> Option<T> {
         let (end, size) = (
             tile.wrapping_add(count),
             RUN.wrapping_mul(SubGroup::width()),

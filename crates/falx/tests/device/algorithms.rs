@@ -75,6 +75,57 @@ fn scans_combine_any_type_in_order() -> Result<()> {
     Ok(())
 }
 
+/// A GPU scans `Pod` elements of one word or two in a single pass. These are maps `x * a + b`.
+#[test]
+fn scans_combine_small_numbers_in_order() -> Result<()> {
+    let q = queue();
+    macro_rules! check {
+        ($T:ty) => {
+            let compose = |[a, b]: [$T; 2], [c, d]: [$T; 2]| {
+                [a.wrapping_mul(c), b.wrapping_mul(c).wrapping_add(d)]
+            };
+            for len in lengths(&q).into_iter().chain([40_000]) {
+                let map = |word: u32| [word as $T | 1, (word >> 8) as $T];
+                let mut maps = Vec::from_iter(words(len + 1).into_iter().map(map));
+                let [inclusive, exclusive] = [0, 1].map(|it| Buffer::from_vec(maps[it..].to_vec()));
+                inclusive_scan(&q, &inclusive, compose)?;
+                exclusive_scan(&q, &exclusive, maps[0], compose)?;
+                (1..=len).for_each(|i| maps[i] = compose(maps[i - 1], maps[i]));
+                assert!(inclusive.to_vec()? == maps, "inclusive, of {len}");
+                assert!(exclusive.to_vec()? == maps[..len], "exclusive, of {len}");
+            }
+        };
+    }
+    const { assert!(<[u8; 2]>::IS_POD && <[u32; 2]>::IS_POD) };
+    check!(u8);
+    check!(u32);
+    Ok(())
+}
+
+#[test]
+fn a_long_scan_can_be_replayed_and_ends_when_it_fails() -> Result<()> {
+    let q = queue();
+    // A GPU looks back through three levels of totals, and `sim` through two.
+    let is_gpu = q.device().kind() == DeviceKind::Gpu;
+    let len = if is_gpu { 20_000_001 } else { 34 * 12288 };
+    let data = Buffer::<u32>::zeroed(len)?;
+    let add = |a: u32, b| a.checked_add(b).expect("too much");
+    let recording = q.record(|q| inclusive_scan(q, &data, add))?;
+    for step in [1, 3] {
+        q.fill(&data, step)?;
+        q.replay(&recording)?;
+        let sums = (1..=len as u32).map(|it| it * step);
+        assert!(data.to_vec()?.into_iter().eq(sums), "in steps of {step}");
+    }
+    // The groups after the one that fails wait for its total.
+    q.fill(&data.sub_buffer(..10_000)?, 0)?;
+    q.fill(&data.sub_buffer(10_000..10_002)?, u32::MAX)?;
+    q.fill(&data.sub_buffer(10_002..)?, 0)?;
+    inclusive_scan(&q, &data, add)?;
+    assert_fails(data.to_vec(), ErrorKind::Panic, &["too much"]);
+    Ok(())
+}
+
 #[test]
 fn numbers_sort_as_on_the_host() -> Result<()> {
     let q = queue();

@@ -7,6 +7,7 @@ use bytemuck::Pod;
 use falx_device::memory;
 use falx_image::group::LOCAL_ALIGN;
 
+use super::unchecked::UncheckedView;
 use super::{Accessors, Binder, sealed};
 use crate::kernel::position::Position;
 use crate::kernel::raw::{Raw, unit};
@@ -52,7 +53,9 @@ impl<T: Pod, const D: usize> Local<T, D> {
     {
         LocalAtomic(self)
     }
+}
 
+impl<T, const D: usize> Local<T, D> {
     /// The result's `start` is an offset in the group's memory.
     fn reserve(self, binder: &mut Binder) -> Raw<D> {
         let (element, mut pitch) = (Layout::new::<T>(), [0; D]);
@@ -121,5 +124,41 @@ impl<I, T: AtomicElement, const D: usize> Accessors<NdRange<I>> for LocalAtomic<
     unsafe fn view<'a>(raw: &mut Raw<D>, position: &Position) -> Self::View<'a> {
         // SAFETY: the elements were reserved for these views alone.
         unsafe { AtomicView::new(raw.starting_at(start(raw, position))) }.in_local_memory()
+    }
+}
+
+/// Local memory for any type, for falx's own kernels, which see an [`UncheckedView`].
+pub(crate) struct UncheckedLocal<T>(Local<T>);
+
+impl<T> UncheckedLocal<T> {
+    pub fn new(len: usize) -> Self {
+        assert!(align_of::<T>() <= LOCAL_ALIGN, "local memory is aligned");
+        Self(Local {
+            shape: [len],
+            elements: PhantomData,
+        })
+    }
+}
+
+impl<T> sealed::Sealed for UncheckedLocal<T> {}
+
+impl<I, T: Copy + 'static> Accessors<NdRange<I>> for UncheckedLocal<T> {
+    type View<'a> = UncheckedView<T>;
+    type Raw = Raw<1>;
+    type Carried = ();
+
+    fn bind(self, binder: &mut Binder) -> Result<Raw<1>> {
+        Ok(self.0.reserve(binder))
+    }
+
+    #[inline(always)]
+    fn declare(raw: Raw<1>) -> Raw<1> {
+        raw
+    }
+
+    #[inline(always)]
+    unsafe fn view<'a>(raw: &mut Raw<1>, position: &Position) -> Self::View<'a> {
+        let start = memory::local(start(raw, position), const { size_of::<T>() });
+        UncheckedView::new(raw.starting_at(start))
     }
 }
