@@ -70,7 +70,7 @@ pub fn sort_pairs<K: Key, V: DeviceCopy>(
     let q = &*batch;
     let in_tiles = gpu_width(q) == Some(tiles::WIDTH);
     let segment = if in_tiles {
-        tiles::TILE
+        tiles::tile_len::<K, V>()
     } else {
         cpu_run(q, len)
     };
@@ -88,7 +88,7 @@ pub fn sort_pairs<K: Key, V: DeviceCopy>(
     };
     loop {
         match in_tiles {
-            true => tiles::count(q, pass.from.0, pass.places, pass.split),
+            true => tiles::count(q, &pass),
             false => count(q, pass.from.0, pass.places, pass.split),
         }?;
         accumulate(q, pass.places)?;

@@ -17,21 +17,49 @@ pub(super) const WIDTH: usize = 32;
 /// A group has a work-item for each digit.
 const GROUP: usize = DIGITS;
 const SUB_GROUPS: usize = GROUP / WIDTH;
-/// The keys that a work-item holds.
-const HELD: usize = 16;
-pub(super) const TILE: usize = GROUP * HELD;
+/// The keys that a work-item holds. Longer tiles store longer runs, but need more local memory.
+const LEAST_HELD: usize = 16;
+const MOST_HELD: usize = 24;
 
-/// Calls `step` for each held key, unrolled, so that arrays of them stay in registers.
-#[inline(always)]
-fn each_held(mut step: impl FnMut(usize)) {
-    macro_rules! steps {
-        ($($k:literal)+) => {{ let _: [(); HELD] = [$(step($k)),+]; }};
+const fn has_long_tiles<K, V>() -> bool {
+    size_of::<K>() <= 4 && size_of::<V>() == 0
+}
+
+pub(super) const fn tile_len<K, V>() -> usize {
+    match has_long_tiles::<K, V>() {
+        true => GROUP * MOST_HELD,
+        false => GROUP * LEAST_HELD,
     }
-    steps!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
 }
 
 #[track_caller]
-pub(super) fn count<K: Key>(
+pub(super) fn count<K: Key, V>(q: &Queue, pass: &Pass<K, V>) -> Result<Event> {
+    match const { has_long_tiles::<K, V>() } {
+        true => count_holding::<K, MOST_HELD>(q, pass.from.0, pass.places, pass.split),
+        false => count_holding::<K, LEAST_HELD>(q, pass.from.0, pass.places, pass.split),
+    }
+}
+
+#[track_caller]
+pub(super) fn place<K: Key, V: DeviceCopy>(q: &Queue, pass: &Pass<K, V>) -> Result<Event> {
+    match const { has_long_tiles::<K, V>() } {
+        true => place_holding::<K, V, MOST_HELD>(q, pass),
+        false => place_holding::<K, V, LEAST_HELD>(q, pass),
+    }
+}
+
+/// Calls `step` for each held key, unrolled, so that arrays of them stay in registers.
+#[inline(always)]
+fn each_held<const HELD: usize>(mut step: impl FnMut(usize)) {
+    const { assert!(HELD <= MOST_HELD) };
+    macro_rules! steps {
+        ($($k:literal)+) => { $(if const { $k < HELD } { step($k) })+ };
+    }
+    steps!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23);
+}
+
+#[track_caller]
+fn count_holding<K: Key, const HELD: usize>(
     q: &Queue,
     keys: &Buffer<K>,
     counts: &Buffer<u32>,
@@ -52,10 +80,10 @@ pub(super) fn count<K: Key>(
             own.at(me).store(0, Relaxed);
             item.barrier();
             let keys = &keys[split.bounds(number, keys.len())];
-            if let Some(tile) = keys.first_chunk::<TILE>() {
+            if let Some(tile) = keys.get(..GROUP * HELD) {
                 let mut held = [K::LAST; HELD];
-                each_held(|k| held[k] = tile[k * GROUP + me % GROUP]);
-                each_held(|k| _ = tally(held[k]));
+                each_held::<HELD>(|k| held[k] = tile[k * GROUP + me % GROUP]);
+                each_held::<HELD>(|k| _ = tally(held[k]));
             } else {
                 (me..keys.len())
                     .step_by(GROUP)
@@ -67,7 +95,10 @@ pub(super) fn count<K: Key>(
 }
 
 #[track_caller]
-pub(super) fn place<K: Key, V: DeviceCopy>(q: &Queue, pass: &Pass<K, V>) -> Result<Event> {
+fn place_holding<K: Key, V: DeviceCopy, const HELD: usize>(
+    q: &Queue,
+    pass: &Pass<K, V>,
+) -> Result<Event> {
     let &Pass {
         from,
         to,
@@ -82,12 +113,13 @@ pub(super) fn place<K: Key, V: DeviceCopy>(q: &Queue, pass: &Pass<K, V>) -> Resu
     );
     // Values are fetched from where they are, so local memory holds only their offsets in the tile.
     let sorted = (
-        Local::<K>::new(TILE),
-        Local::<u16>::new(if has_values() { TILE } else { 0 }),
+        Local::<K>::new(GROUP * HELD),
+        Local::<u16>::new(if has_values() { GROUP * HELD } else { 0 }),
     );
     let tables = (
         Local::<u32>::new(SUB_GROUPS * DIGITS).atomic(),
         Local::<u32>::new(DIGITS),
+        Local::<u32>::new(SUB_GROUPS),
     );
 
     let range = NdRange::new(split.segments * GROUP, GROUP);
@@ -97,36 +129,48 @@ pub(super) fn place<K: Key, V: DeviceCopy>(q: &Queue, pass: &Pass<K, V>) -> Resu
         (from, to, sorted, tables),
         #[inline(always)]
         move |item, views| {
-            let ((keys, values, places), to, (sorted, origins), (counts, shifts)) = views;
+            let ((keys, values, places), to, (sorted, origins), (counts, shifts, totals)) = views;
             let (me, number, sub_group) =
                 (item.local_id() % GROUP, item.group_id(), item.sub_group());
             let digit = |key: K| key.digit(split.shift);
             // Each sub-group holds consecutive keys, and has its own row of counts.
             let origin = me / WIDTH * (WIDTH * HELD) + me % WIDTH;
             let row = me / WIDTH * DIGITS;
-            let next_place = places[split.slot(me, number)];
 
             let bounds = split.bounds(number, keys.len());
             let start = bounds.start;
             // SAFETY: digits are below `DIGITS`, and the ranks of a tile are a permutation of it. Padding
             // ranks last, and the places of the rest were counted from these keys.
             unsafe {
-                let len = bounds.end.wrapping_sub(start).min(TILE) as i32;
+                let len = bounds.end.wrapping_sub(start).min(GROUP * HELD) as i32;
                 let is_real =
                     |own: usize, step: usize| (step as i32) < len.wrapping_sub(own as i32);
                 let own_keys = keys.as_ptr().wrapping_add(start.wrapping_add(origin));
                 let (mut held, mut ranks) = ([K::LAST; HELD], [0; HELD]);
-                each_held(|k| {
-                    if is_real(origin, k * WIDTH) {
-                        held[k] = *shared(own_keys.wrapping_add(k * WIDTH));
+                let load = |k: usize| *shared(own_keys.wrapping_add(k * WIDTH));
+                if len == (GROUP * HELD) as i32 {
+                    each_held::<HELD>(|k| held[k] = load(k));
+                } else {
+                    // A loop keeps this rare case from taking registers.
+                    each_held::<HELD>(|k| sorted.set_unchecked(origin + k * WIDTH, K::LAST));
+                    let mut k = 0;
+                    while k < HELD && is_real(origin, k * WIDTH) {
+                        sorted.set_unchecked(origin + k * WIDTH, load(k));
+                        k += 1;
                     }
-                });
+                    each_held::<HELD>(|k| held[k] = sorted.get_unchecked(origin + k * WIDTH));
+                }
+                shifts.set_unchecked(me, *places.get_unchecked(split.slot(me, number)));
                 (0..SUB_GROUPS)
                     .for_each(|row| counts.at_unchecked(row * DIGITS + me).store(0, Relaxed));
                 item.barrier();
-                each_held(
+                // A digit and its rank share a register.
+                each_held::<HELD>(
                     #[inline(always)]
-                    |k| ranks[k] = rank(sub_group, counts, row, digit(held[k])),
+                    |k| {
+                        let digit = digit(held[k]);
+                        ranks[k] = rank(sub_group, counts, row, digit) | (digit as u32) << 16;
+                    },
                 );
                 item.barrier();
 
@@ -134,38 +178,49 @@ pub(super) fn place<K: Key, V: DeviceCopy>(q: &Queue, pass: &Pass<K, V>) -> Resu
                 let count = |row: usize| counts.at_unchecked(row * DIGITS + me);
                 let own: [u32; SUB_GROUPS] = std::array::from_fn(|row| count(row).load(Relaxed));
                 let total = own.into_iter().fold(0, u32::wrapping_add);
-                let mut first = item
-                    .work_group()
-                    .exclusive_scan(total, 0, u32::wrapping_add);
-                shifts.set_unchecked(me, next_place.wrapping_sub(first));
-
+                let through = sub_group.scan_lowest(WIDTH, total, &u32::wrapping_add);
+                if me % WIDTH == WIDTH - 1 {
+                    totals.set_unchecked(me / WIDTH, through);
+                }
+                item.barrier();
+                let mut first = through.wrapping_sub(total);
+                for earlier in 0..SUB_GROUPS - 1 {
+                    let total = totals.get_unchecked(earlier);
+                    first = first.wrapping_add(if earlier < me / WIDTH { total } else { 0 });
+                }
+                shifts.set_unchecked(me, shifts.get_unchecked(me).wrapping_sub(first));
                 for (row, own) in own.into_iter().enumerate() {
                     count(row).store(first, Relaxed);
                     first = first.wrapping_add(own);
                 }
                 item.barrier();
 
-                each_held(|k| {
-                    let first = counts.at_unchecked(row + digit(held[k])).load(Relaxed);
-                    let rank = first.wrapping_add(ranks[k]) as usize;
+                each_held::<HELD>(|k| {
+                    let first = counts
+                        .at_unchecked(row + (ranks[k] >> 16) as usize)
+                        .load(Relaxed);
+                    let rank = first.wrapping_add(ranks[k] & 0xffff) as usize;
                     sorted.set_unchecked(rank, held[k]);
                     if has_values() {
                         origins.set_unchecked(rank, (origin + k * WIDTH) as u16);
                     }
                 });
                 item.barrier();
-                each_held(|k| {
+                let store = |k: usize| {
                     let rank = k * GROUP + me;
                     let key = sorted.get_unchecked(rank);
                     let place = shifts.get_unchecked(digit(key)).wrapping_add(rank as u32) as usize;
-                    if is_real(me, k * GROUP) {
-                        to.0.set(place, key);
-                        if has_values() {
-                            let origin = start.wrapping_add(origins.get_unchecked(rank).into());
-                            to.1.set(place, *values.get_unchecked(origin));
-                        }
+                    to.0.set(place, key);
+                    if has_values() {
+                        let origin = start.wrapping_add(origins.get_unchecked(rank).into());
+                        to.1.set(place, *values.get_unchecked(origin));
                     }
-                });
+                };
+                if len == (GROUP * HELD) as i32 {
+                    each_held::<HELD>(store);
+                } else {
+                    (0..).take_while(|k| is_real(me, k * GROUP)).for_each(store);
+                }
             }
         },
     )
@@ -177,19 +232,27 @@ pub(super) fn place<K: Key, V: DeviceCopy>(q: &Queue, pass: &Pass<K, V>) -> Resu
 /// The sub-group is whole, and `counts` has an element for each digit from `row` on.
 #[inline(always)]
 unsafe fn rank(sub_group: SubGroup, counts: AtomicView<u32>, row: usize, digit: usize) -> u32 {
-    let mut peers = u32::MAX;
+    // SAFETY: by the caller's promise.
+    let (count, lane) = (
+        unsafe { counts.at_unchecked(row + digit) },
+        sub_group.local_id(),
+    );
+    // Lane `n` finds the lanes whose digit has `n` as its low five bits, and those that have it as
+    // their high three. Two shuffles cost less than having each lane test the votes against its digit.
+    let (mut tables, mut earlier) = ([u32::MAX; 2], 0);
     for bit in 0..u8::BITS {
-        let is_set = digit as u32 & 1 << bit != 0;
-        let votes = sub_group.ballot(is_set) as u32;
-        peers &= if is_set { votes } else { !votes };
+        // Votes come between this load and the stores before and after it.
+        if bit == 1 {
+            earlier = count.load(Relaxed);
+        }
+        let clear = sub_group.ballot(digit as u32 & 1 << bit == 0) as u32;
+        let (table, place) = (bit / WIDTH.ilog2(), bit % WIDTH.ilog2());
+        tables[table as usize] &= clear ^ (lane as u32 >> place & 1).wrapping_neg();
     }
-    let lower = (peers & !(u32::MAX << sub_group.local_id())).count_ones();
-    let leader = 31 - (peers | 1).leading_zeros() as usize;
-    let mut earlier = 0;
-    if sub_group.local_id() == leader {
-        // SAFETY: by the caller's promise.
-        earlier =
-            unsafe { counts.at_unchecked(row + digit) }.fetch_add(lower.wrapping_add(1), Relaxed);
+    let peers = sub_group.exchange(tables[0], digit) & sub_group.exchange(tables[1], digit / WIDTH);
+    let rank = earlier.wrapping_add((peers & !(u32::MAX << lane)).count_ones());
+    if peers >> lane == 1 {
+        count.store(rank.wrapping_add(1), Relaxed);
     }
-    sub_group.exchange(earlier, leader).wrapping_add(lower)
+    rank
 }

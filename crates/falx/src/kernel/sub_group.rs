@@ -273,7 +273,7 @@ impl SubGroup<'_> {
 
     /// An inclusive scan of the lowest `len` lanes. The others keep their `value`.
     #[inline(always)]
-    pub(super) fn scan_lowest<T: Pod>(
+    pub(crate) fn scan_lowest<T: Pod>(
         &self,
         len: usize,
         mut value: T,

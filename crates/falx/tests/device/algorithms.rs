@@ -15,7 +15,7 @@ use crate::support::{assert_fails, queue};
 /// Around a tile and a segment. The last is too slow for fibers.
 fn lengths(q: &Queue) -> Vec<usize> {
     let is_gpu = q.device().kind() == DeviceKind::Gpu;
-    [0, 1, 131, 256, 4099]
+    [0, 1, 131, 256, 6147]
         .into_iter()
         .chain(is_gpu.then_some(300_001))
         .collect()
