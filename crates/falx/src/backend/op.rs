@@ -189,17 +189,21 @@ impl Block {
 pub(crate) struct Transfer {
     pub from: Block,
     pub to: Block,
+    /// Whether it goes to pinned memory of the back end's own, and reaches `to` only when its result
+    /// is asked for. So it is never a [`Prior`](super::Prior) of another operation.
+    pub is_staged: bool,
 }
 
 impl Transfer {
     pub fn new(from: Block, to: Block) -> Self {
-        if from.is_linear() && to.is_linear() {
-            Self {
-                from: from.flattened(),
-                to: to.flattened(),
-            }
-        } else {
-            Self { from, to }
+        let (from, to) = match from.is_linear() && to.is_linear() {
+            true => (from.flattened(), to.flattened()),
+            false => (from, to),
+        };
+        Self {
+            from,
+            to,
+            is_staged: false,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::Op;
+use super::{Op, Transfer};
 use crate::error::error;
 use crate::graph::NodeId;
 use crate::{Error, Result};
@@ -38,6 +38,12 @@ pub(crate) trait Streams: Sync {
     /// Whether `op` can be issued. If not, it goes to [`Backend::run`](super::Backend::run).
     fn accepts(&self, op: &Op) -> bool;
 
+    /// Whether it can issue this download to memory that is not pinned, as a
+    /// [staged](Transfer::is_staged) copy.
+    fn can_stage(&self, _download: &Transfer) -> bool {
+        false
+    }
+
     /// Whether another operation can be issued now.
     fn has_room(&self) -> bool;
 
@@ -45,7 +51,7 @@ pub(crate) trait Streams: Sync {
     ///
     /// # Safety
     /// As [`Backend::run`](super::Backend::run), from when the priors have finished until
-    /// [`Self::poll`] reports `node`.
+    /// [`Self::poll`] reports `node`. Until then `op` stays where it is.
     unsafe fn issue(&self, node: NodeId, op: &Op, priors: &[Prior], timed: bool) -> Result<Ticket>;
 
     /// Adds the nodes that have finished since the last call.

@@ -80,8 +80,10 @@ impl Command {
             None => Work::Op(backend, Op::Fill(Fill::new(to, &0u8))),
             Some(from) => {
                 storage.count_copy(step.area.bytes());
-                let transfer = Transfer::new(storage.block(from, &step.area), to);
-                if storage.is_pinned() {
+                let mut transfer = Transfer::new(storage.block(from, &step.area), to);
+                transfer.is_staged = step.to == Place::HOST
+                    && (backend.streams()).is_some_and(|it| it.can_stage(&transfer));
+                if transfer.is_staged || storage.is_pinned() {
                     Work::Op(backend, Op::Copy(transfer))
                 } else {
                     Work::Pageable(backend, transfer, Arc::clone(storage))
@@ -114,6 +116,11 @@ impl Work {
             }
             Self::Nothing | Self::Hold { .. } | Self::Task(_) => None,
         }
+    }
+
+    /// Whether it is a copy that the host completes, so that nothing may follow it on the device.
+    pub fn is_staged(&self) -> bool {
+        matches!(self, Self::Op(_, Op::Copy(transfer)) if transfer.is_staged)
     }
 
     /// The device's streams, if this can go on them.

@@ -110,6 +110,32 @@ fn a_kernel_can_follow_many_unfinished_ones() -> Result<()> {
     Ok(())
 }
 
+/// On NVIDIA, another thread makes the launches of such a chain.
+#[test]
+fn a_long_chain_keeps_its_order_and_stops_at_a_failure() -> Result<()> {
+    const STEPS: u32 = 3000;
+    let q = crate::support::queue();
+    let step = |value: u32, k: u32| value.wrapping_mul(31).wrapping_add(k);
+    for bad in [STEPS, 2500] {
+        let [cell, copy] = [(); 2].map(|()| Buffer::from_vec(vec![0u32; 2]));
+        for k in 0..STEPS {
+            q.single_task(cell.write(), move |cell| {
+                assert!(k != bad, "a bad step");
+                (cell[0], cell[1]) = (step(cell[0], k), k);
+            })?;
+            if k == 1000 {
+                q.copy(&cell, &copy)?;
+            }
+        }
+        assert_eq!(copy.to_vec()?, [(0..=1000).fold(0, step), 1000]);
+        match cell.to_vec() {
+            Ok(last) if bad == STEPS => assert_eq!(last[0], (0..STEPS).fold(0, step)),
+            failed => _ = assert_fails(failed, ErrorKind::Panic, &["a bad step"]),
+        }
+    }
+    Ok(())
+}
+
 #[test]
 fn work_completes_after_its_buffer_event_and_queue_are_dropped() -> Result<()> {
     let q = queue();

@@ -7,7 +7,7 @@ use crate::backend::{Block, Fill, Transfer};
 
 /// # Safety
 /// The blocks are valid, and free of conflicts, until the stream has done this.
-pub(super) unsafe fn copy(Transfer { from, to }: &Transfer, stream: Stream) -> Result<()> {
+pub(super) unsafe fn copy(Transfer { from, to, .. }: &Transfer, stream: Stream) -> Result<()> {
     let (source, target) = (from.address as u64, to.address as u64);
     let [planes, rows, bytes] = to.size;
     if planes == 1 && rows == 1 {
@@ -82,7 +82,7 @@ pub(super) unsafe fn fill(Fill { to, pattern }: &Fill, stream: Stream) -> Result
             let address = to.address + done.size[axis] * step;
             let to = Block { address, ..from };
             // SAFETY: both halves are within the block.
-            unsafe { copy(&Transfer { from, to }, stream) }?;
+            unsafe { copy(&Transfer::new(from, to), stream) }?;
             done.size[axis] += from.size[axis];
         }
     }

@@ -14,6 +14,7 @@ mod launch;
 mod memory;
 mod modules;
 mod progress;
+mod relay;
 mod streams;
 mod sys;
 mod timer;

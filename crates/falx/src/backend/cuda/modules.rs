@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use falx_image::image::{self, Ptx};
@@ -38,6 +39,8 @@ pub(super) struct Function {
     multiprocessors: usize,
     /// As in [`Ptx`].
     pub strides: bool,
+    /// Set once the driver has accepted a launch, and so has found the kernel the memory that it needs.
+    pub has_launched: AtomicBool,
 }
 
 impl Function {
@@ -173,6 +176,7 @@ impl Modules {
             fullest_block: best.1,
             multiprocessors: multiprocessors as usize,
             strides,
+            has_launched: AtomicBool::new(false),
         })
     }
 

@@ -12,6 +12,16 @@ use crate::graph::NodeId;
 /// The most operations between two marks, which keeps a busy stream's progress visible.
 const MOST_UNMARKED: usize = 64;
 
+/// What is known of how long an operation takes.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Length {
+    /// Hardly longer than an event would.
+    Brief,
+    /// It is a small kernel, with this code.
+    Small(usize),
+    Unknown,
+}
+
 pub(super) struct Progress {
     pub stream: Stream,
     /// Operations that are not known to have finished, with their serial numbers.
@@ -20,8 +30,10 @@ pub(super) struct Progress {
     marks: VecDeque<(u64, Event)>,
     spare: Vec<Event>,
     unmarked: usize,
-    /// The code of the last operation, if that is a small kernel.
-    last_small: Option<usize>,
+    /// How many operations it has had since it was last seen to be idle.
+    pub run: usize,
+    /// That of the last operation.
+    last: Length,
 }
 
 impl Progress {
@@ -32,7 +44,8 @@ impl Progress {
             marks: VecDeque::new(),
             spare: Vec::new(),
             unmarked: 0,
-            last_small: None,
+            run: 0,
+            last: Length::Unknown,
         })
     }
 
@@ -53,35 +66,45 @@ impl Progress {
         if let Some(&(_, event)) = self.marks.get(index) {
             return Ok(event);
         }
-        let event = self.spare.pop().map_or_else(|| Event::new(false), Ok)?;
+        let event = self.spare_event()?;
         self.stream.record(event)?;
-        self.marks.push_back((self.tail().unwrap_or(serial), event));
-        self.unmarked = 0;
+        self.add_mark(event);
         Ok(event)
     }
 
-    /// Call before enqueuing an operation, with its code if it is a small kernel. This records an event,
-    /// so that a wait for the earlier operations does not also wait for the new one. A run of one small
-    /// kernel is probably brief, and gets an event only now and then.
-    pub fn separate(&mut self, small: Option<usize>) -> Result<()> {
-        let same = small.is_some() && small == self.last_small;
-        self.last_small = small;
-        match self.tail() {
-            Some(tail) if !same || self.unmarked >= MOST_UNMARKED => {
-                self.mark_after(tail).map(drop)
-            }
-            _ => Ok(()),
-        }
+    fn spare_event(&mut self) -> Result<Event> {
+        self.spare.pop().map_or_else(|| Event::new(false), Ok)
+    }
+
+    /// Notes an event that is recorded before the next operation.
+    pub fn add_mark(&mut self, event: Event) {
+        self.marks.push_back((self.tail().unwrap_or(0), event));
+        self.unmarked = 0;
+    }
+
+    /// An event to record and [add](Self::add_mark) before an operation, so that a wait for the earlier
+    /// ones does not also wait for it. Brief ones get an event only now and then, and so does a run of
+    /// one small kernel, which is probably brief.
+    pub fn separator(&mut self, length: Length) -> Result<Option<Event>> {
+        let is_brief =
+            length == Length::Brief || (length != Length::Unknown && length == self.last);
+        self.last = length;
+        let most = if is_brief { MOST_UNMARKED } else { 1 };
+        (self.unmarked >= most)
+            .then(|| self.spare_event())
+            .transpose()
     }
 
     pub fn push(&mut self, serial: u64, node: NodeId) {
         self.pending.push_back((serial, node));
         self.unmarked += 1;
+        self.run += 1;
     }
 
     /// Adds the nodes that have finished. If the context is lost, it adds them all and returns the error.
-    pub fn poll(&mut self, finished: &mut Vec<NodeId>) -> Result<()> {
-        let reached = self.progress();
+    /// The driver has the operations up to the serial number `given`, and the marks before them.
+    pub fn poll(&mut self, given: u64, finished: &mut Vec<NodeId>) -> Result<()> {
+        let reached = self.progress(given);
         let last = *reached.as_ref().unwrap_or(&u64::MAX);
         while let Some((_, node)) = self.pending.pop_front_if(|(serial, _)| *serial <= last) {
             finished.push(node);
@@ -90,22 +113,22 @@ impl Progress {
             self.spare.push(event);
         }
         if self.pending.is_empty() {
-            self.unmarked = 0;
+            (self.unmarked, self.run) = (0, 0);
         }
         reached.map(drop)
     }
 
     /// A serial number up to which everything on the stream has finished.
-    fn progress(&self) -> Result<u64> {
+    fn progress(&self, given: u64) -> Result<u64> {
         let mut reached = 0;
         for &(serial, event) in &self.marks {
-            if !event.has_happened()? {
+            if serial >= given || !event.has_happened()? {
                 return Ok(reached);
             }
             reached = serial;
         }
         match self.tail() {
-            Some(tail) if tail > reached && self.stream.is_idle()? => Ok(tail),
+            Some(tail) if tail > reached && tail <= given && self.stream.is_idle()? => Ok(tail),
             _ => Ok(reached),
         }
     }

@@ -1,17 +1,22 @@
 //! Spreads operations over streams, with the graph's edges as stream order, events and gates.
 
 use std::alloc::Layout;
+use std::mem::offset_of;
+use std::ptr;
+use std::sync::atomic::Ordering::Relaxed;
 
 use falx_image::failure::Failure;
-use falx_image::launch::Status;
+use falx_image::launch::{Launch, Status};
 use parking_lot::Mutex;
 
 use super::memory::Pool;
-use super::progress::Progress;
+use super::modules::Function;
+use super::progress::{Length, Progress};
+use super::relay::{Errand, Relay};
 use super::timer::{Stopwatch, Timer};
 use super::{Gpu, copies, launch};
 use crate::backend::slots::Slots;
-use crate::backend::{Call, Memory, MemoryKind, Op, Prior, Span, Streams, Ticket};
+use crate::backend::{Block, Call, Memory, MemoryKind, Op, Prior, Span, Streams, Ticket, Transfer};
 use crate::graph::NodeId;
 use crate::{Error, Result};
 
@@ -22,15 +27,28 @@ const STREAMS: usize = 6;
 const SLOTS: usize = 384;
 /// A kernel with no more work-items than this cannot fill the device, and is probably brief.
 const SMALL: usize = 4096;
+/// A kernel of falx's own with no more work-items than this is brief. Such kernels finish reductions.
+const FINISHING: usize = 8192;
+/// An idle [`Relay`] is tried once in this many operations on a stream. Waking it takes a while.
+const RELAY_EVERY: usize = 64;
 /// The most grids of a kernel that is issued. More might fill the driver's queue.
 const MOST_GRIDS: usize = 4;
+/// The most bytes of a staged download, such as that of a reduction's result.
+const MOST_STAGED: usize = 256;
+
+/// What the device writes in the host's memory for one slot.
+#[repr(C)]
+struct Mailbox {
+    record: Failure,
+    staged: [u8; MOST_STAGED],
+}
 
 /// The operations that are on a GPU's streams, with no thread waiting for them.
 pub(super) struct InFlight {
     /// A status word for each slot, on the device, where gates are cheap to check.
     words: Memory,
-    /// A failure record for each slot, on the host, where they are cheap to check.
-    records: Memory,
+    /// A [`Mailbox`] for each slot, on the host, where failure records are cheap to check.
+    mailboxes: Memory,
     state: Mutex<State>,
 }
 
@@ -38,6 +56,7 @@ struct State {
     streams: Vec<Progress>,
     slots: Slots<Slot>,
     timer: Timer,
+    relay: Relay,
     /// Set if the context has been lost, which fails everything in flight.
     lost: Option<Error>,
 }
@@ -52,13 +71,13 @@ struct Slot {
 impl InFlight {
     pub fn new(pool: &Pool) -> Result<Self> {
         let words = pool.allocate(Layout::new::<[u64; SLOTS]>(), MemoryKind::Device)?;
-        let records = pool.allocate(Layout::new::<[Failure; SLOTS]>(), MemoryKind::Host)?;
+        let mailboxes = pool.allocate(Layout::new::<[Mailbox; SLOTS]>(), MemoryKind::Host)?;
         let streams: Vec<_> = (0..STREAMS)
             .map(|_| Progress::new())
             .collect::<Result<_>>()?;
         // SAFETY: both were just allocated, with these sizes.
         unsafe {
-            (records.address() as *mut Failure).write_bytes(0, SLOTS);
+            (mailboxes.address() as *mut Mailbox).write_bytes(0, SLOTS);
             copies::zero(
                 words.address(),
                 size_of::<[u64; SLOTS]>(),
@@ -70,11 +89,12 @@ impl InFlight {
             streams,
             slots: Slots::new(SLOTS),
             timer: Timer::new()?,
+            relay: Relay::default(),
             lost: None,
         };
         Ok(Self {
             words,
-            records,
+            mailboxes,
             state: Mutex::new(state),
         })
     }
@@ -87,7 +107,28 @@ impl InFlight {
     }
 
     fn record(&self, ticket: Ticket) -> *mut Failure {
-        (self.records.address() as *mut Failure).wrapping_add(ticket.slot)
+        (self.mailboxes.address() + ticket.slot * size_of::<Mailbox>()) as *mut Failure
+    }
+
+    /// The two halves of a staged download: to the slot's mailbox, and from there.
+    fn halves(&self, ticket: Ticket, download: &Transfer) -> [Transfer; 2] {
+        let address = self.record(ticket) as usize + offset_of!(Mailbox, staged);
+        let staged = Block::linear(address, download.to.bytes());
+        [
+            Transfer::new(download.from, staged),
+            Transfer::new(staged, download.to),
+        ]
+    }
+
+    /// What a kernel in this slot is given.
+    fn context(&self, state: &State, ticket: Ticket, call: &Call, priors: &[Prior]) -> Launch {
+        let (status, record) = (self.status(ticket), self.record(ticket));
+        let mut launch = call.launch(status, record, launch::stack_size(call));
+        let gates = (priors.iter()).filter(|it| it.gate && state.slots.get(it.ticket).is_some());
+        for (gate, prior) in launch.gates.iter_mut().zip(gates) {
+            *gate = self.status(prior.ticket);
+        }
+        launch
     }
 
     fn free_slot(&self, state: &mut State, ticket: Ticket, failed: bool) {
@@ -104,8 +145,8 @@ impl InFlight {
 
 impl State {
     /// Continues the stream of a prior if nothing has yet, or else takes the one that is likely to
-    /// be free first. Then makes it wait for the priors on the others.
-    fn place(&mut self, priors: &[Prior]) -> Result<usize> {
+    /// be free first. Also returns the serial number of the last pending prior on each of the others.
+    fn place(&self, priors: &[Prior]) -> (usize, [Option<u64>; STREAMS]) {
         let Self { streams, slots, .. } = self;
         // The stream and serial number of each prior that has not been released.
         let priors =
@@ -115,16 +156,47 @@ impl State {
         let freest = || (0..STREAMS).min_by_key(|&stream| streams[stream].tail());
         let chosen = continued.map(|it| it.0).or_else(freest).unwrap_or_default();
         let mut latest = [None; STREAMS];
-        for (stream, serial) in priors.filter(|&(stream, _)| stream != chosen) {
+        let is_awaited = |&(stream, serial): &(usize, u64)| {
+            stream != chosen && streams[stream].is_pending(serial)
+        };
+        for (stream, serial) in priors.filter(is_awaited) {
             latest[stream] = latest[stream].max(Some(serial));
         }
-        for (stream, serial) in latest.into_iter().enumerate() {
-            if let Some(serial) = serial.filter(|&serial| streams[stream].is_pending(serial)) {
-                let event = streams[stream].mark_after(serial)?;
-                streams[chosen].stream.follow(event)?;
+        (chosen, latest)
+    }
+
+    /// Makes a stream wait for these operations of the others.
+    fn follow(&mut self, index: usize, awaited: [Option<u64>; STREAMS]) -> Result<()> {
+        for (other, serial) in awaited.into_iter().enumerate() {
+            let Some(serial) = serial else { continue };
+            let event = self.streams[other].mark_after(serial)?;
+            let own = &mut self.streams[index];
+            // What is on the stream already must be seen to finish before this wait ends.
+            if let Some(tail) = own.tail() {
+                own.mark_after(tail)?;
             }
+            own.stream.follow(event)?;
         }
-        Ok(chosen)
+        Ok(())
+    }
+
+    /// Whether the relay should make this launch. It goes on for as long as it has a backlog.
+    fn wants_relay(&mut self, index: usize, call: &Call) -> bool {
+        let is_due = (self.streams[index].run + 1).is_multiple_of(RELAY_EVERY);
+        Function::of(call.code).has_launched.load(Relaxed)
+            && match self.relay.backlog() {
+                Some((busy, _)) => busy == index,
+                None => is_due && self.relay.start(),
+            }
+    }
+}
+
+fn length(op: &Op) -> Length {
+    match op {
+        Op::Kernel(call) if call.is_built_in() && call.items() <= FINISHING => Length::Brief,
+        Op::Kernel(call) if call.items() <= SMALL => Length::Small(call.code.handle),
+        Op::Copy(transfer) if transfer.is_staged => Length::Brief,
+        _ => Length::Unknown,
     }
 }
 
@@ -144,6 +216,10 @@ impl Streams for Gpu {
         }
     }
 
+    fn can_stage(&self, Transfer { from, to, .. }: &Transfer) -> bool {
+        from.is_linear() && to.is_linear() && to.bytes() <= MOST_STAGED
+    }
+
     fn has_room(&self) -> bool {
         self.in_flight.state.lock().slots.has_room()
     }
@@ -151,26 +227,52 @@ impl Streams for Gpu {
     unsafe fn issue(&self, node: NodeId, op: &Op, priors: &[Prior], timed: bool) -> Result<Ticket> {
         let (_saved, in_flight) = (self.context.enter()?, &self.in_flight);
         let state = &mut *in_flight.state.lock();
-        let index = state.place(priors)?;
-        state.streams[index].separate(match op {
-            Op::Kernel(call) if call.items() <= SMALL => Some(call.code.handle),
-            _ => None,
-        })?;
+        let (index, awaited) = state.place(priors);
         let stream = state.streams[index].stream;
+        if let Op::Kernel(call) = op
+            && !timed
+            && awaited == [None; STREAMS]
+            && state.wants_relay(index, call)
+        {
+            let mark = state.streams[index].separator(length(op))?;
+            mark.inspect(|&it| state.streams[index].add_mark(it));
+            let ticket = state.slots.claim();
+            state.slots[ticket].stream = index;
+            state.streams[index].push(ticket.serial, node);
+            let errand = Errand {
+                gpu: self,
+                call,
+                launch: in_flight.context(state, ticket, call, priors),
+                stream,
+                mark,
+                serial: ticket.serial,
+            };
+            // SAFETY: a GPU is never closed, and `poll` reports no node before the relay has launched it.
+            unsafe { state.relay.send(index, errand) };
+            return Ok(ticket);
+        }
+
+        state.relay.settle();
+        state.follow(index, awaited)?;
+        if let Some(event) = state.streams[index].separator(length(op))? {
+            stream.record(event)?;
+            state.streams[index].add_mark(event);
+        }
         let stopwatch = timed.then(|| state.timer.take()).transpose()?;
         let ticket = state.slots.claim();
 
         let kernel = |call: &Call| {
-            let (status, record) = (in_flight.status(ticket), in_flight.record(ticket));
-            let mut launch = call.launch(status, record, launch::stack_size(call));
-            let gates =
-                (priors.iter()).filter(|it| it.gate && state.slots.get(it.ticket).is_some());
-            for (gate, prior) in launch.gates.iter_mut().zip(gates) {
-                *gate = in_flight.status(prior.ticket);
-            }
+            let launch = in_flight.context(state, ticket, call, priors);
             // SAFETY: the status and the record are this slot's, and the caller vouches for the rest.
-            unsafe { launch::enqueue(self, call, launch, stream) }
+            unsafe { launch::enqueue(self, call, launch, stream) }?;
+            Function::of(call.code).has_launched.store(true, Relaxed);
+            Ok(())
         };
+        let first_half = match op {
+            Op::Copy(it) if it.is_staged => Some(Op::Copy(in_flight.halves(ticket, it)[0])),
+            _ => None,
+        };
+        let op = first_half.as_ref().unwrap_or(op);
         let click =
             |event: fn(&Stopwatch) -> _| stopwatch.iter().try_for_each(|s| stream.record(event(s)));
         let enqueued = click(|stopwatch| stopwatch.start)
@@ -194,10 +296,18 @@ impl Streams for Gpu {
     fn poll(&self, finished: &mut Vec<NodeId>) {
         let entered = self.context.enter();
         let state = &mut *self.in_flight.state.lock();
-        for stream in &mut state.streams {
-            if let Some(error) = (stream.poll(finished).err()).or(entered.as_ref().err().cloned()) {
+        let backlog = state.relay.backlog();
+        for (index, stream) in state.streams.iter_mut().enumerate() {
+            let given = (backlog.filter(|it| it.0 == index)).map_or(u64::MAX, |it| it.1);
+            let error = stream.poll(given, finished).err();
+            if let Some(error) = error.or(entered.as_ref().err().cloned()) {
+                // Nodes that the relay still has may have been reported.
+                state.relay.settle();
                 state.lost.get_or_insert(error);
             }
+        }
+        if let Some(error) = state.relay.error() {
+            state.lost.get_or_insert_with(|| error.clone());
         }
     }
 
@@ -210,6 +320,14 @@ impl Streams for Gpu {
         let report = unsafe { &*self.in_flight.record(ticket) }.report();
         if let (Op::Kernel(call), Some(report)) = (op, report) {
             return Err(call.error(&report, launch::stack_size(call)));
+        }
+        if let Op::Copy(download) = op
+            && download.is_staged
+        {
+            let [_, Transfer { from, to, .. }] = self.in_flight.halves(ticket, download);
+            let (source, target) = (from.address as *const u8, to.address as *mut u8);
+            // SAFETY: the mailbox has been filled, and the target is this operation's until it is retired.
+            unsafe { ptr::copy_nonoverlapping(source, target, to.bytes()) };
         }
         let slot = &state.slots[ticket];
         let read = |stopwatch| {

@@ -43,7 +43,7 @@ pub(super) unsafe fn run(op: &Op, launch: impl FnOnce(&Call) -> Result<()>) -> R
 
 /// # Safety
 /// As [`Backend::run`].
-pub(crate) unsafe fn copy(Transfer { from, to }: &Transfer) {
+pub(crate) unsafe fn copy(Transfer { from, to, .. }: &Transfer) {
     for (source, target) in from.rows().zip(to.rows()) {
         // SAFETY: the rows are live, disjoint and of this length.
         unsafe { ptr::copy_nonoverlapping(source as *const u8, target as *mut u8, to.size[2]) };

@@ -76,7 +76,7 @@ impl<'a> Chain<'a> {
         })
     }
 
-    pub unsafe fn transfer(&mut self, Transfer { from, to }: &Transfer) -> Result<()> {
+    pub unsafe fn transfer(&mut self, Transfer { from, to, .. }: &Transfer) -> Result<()> {
         // SAFETY: by the caller's promise.
         (to.rows().zip(from.rows()))
             .try_for_each(|(target, source)| unsafe { self.copy(target, source, to.size[2]) })

@@ -68,7 +68,7 @@ impl State {
         let issued = match &node.fault {
             Some(fault) => Err(fault.error().clone()),
             // SAFETY: each earlier node is retired or among the priors, and the command keeps its
-            // buffers alive until it is retired.
+            // buffers alive, and its boxed operation in place, until it is retired.
             None => unsafe {
                 streams.issue(id, op_of(&node.command.work), &node.priors, node.is_timed())
             },

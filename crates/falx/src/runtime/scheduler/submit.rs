@@ -200,7 +200,8 @@ impl State {
             let on_device = matches!(
                 (earlier.streams, node.streams),
                 (Some(first), Some(second)) if std::ptr::addr_eq(first, second)
-            ) && (!gate || (node.command.work.is_kernel() && gates < GATES));
+            ) && !earlier.command.work.is_staged()
+                && (!gate || (node.command.work.is_kernel() && gates < GATES));
             gates += usize::from(on_device && gate);
             earlier.successors.push(Link {
                 to: id,
