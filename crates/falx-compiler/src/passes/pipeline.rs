@@ -91,3 +91,17 @@ fn needs(module: &Module<'_>) -> Needs {
         frames: stack::depth_with(module, |_| 1),
     }
 }
+
+/// Makes the general image of a single task from IR. Its symbol is `image`.
+#[cfg(test)]
+pub fn single_task(text: &str, target: &mut dyn Target) -> Result<Emitted> {
+    let kernel = Kernel {
+        signature: crate::descriptors::Signature::SINGLE_TASK,
+        symbol: "image".into(),
+    };
+    crate::llvm::testing::with_module(text, |module| {
+        let runner = Runner::new("test", target.backend());
+        let made = run(&runner, module, &kernel, target, false)?;
+        Ok(made.expect("the target makes an image").0)
+    })
+}

@@ -5,8 +5,7 @@ use insta::assert_snapshot;
 
 use super::*;
 use crate::llvm::testing::{after, item, with_module};
-use crate::passes::dump::Runner;
-use crate::passes::pipeline;
+use crate::passes::pipeline::single_task;
 
 /// The general image of a single task.
 fn image(body: &str, more: &str) -> Result<image::Ptx> {
@@ -16,18 +15,10 @@ fn image(body: &str, more: &str) -> Result<image::Ptx> {
             i64 0, i64 0, i64 0, ptr null)
           ret void
         }"#;
-    let kernel = Kernel {
-        signature: Signature::SINGLE_TASK,
-        symbol: String::new(),
-    };
-    with_module(&[&item(body), grid, more].concat(), |module| {
-        let runner = Runner::new("test", "ptx");
-        let made = pipeline::run(&runner, module, &kernel, &mut *target(), false)?;
-        match made.unwrap().0.code {
-            Code::Ptx(ptx) => Ok(ptx),
-            _ => panic!("it is not PTX"),
-        }
-    })
+    match single_task(&[&item(body), grid, more].concat(), &mut *target())?.code {
+        Code::Ptx(ptx) => Ok(ptx),
+        _ => panic!("it is not PTX"),
+    }
 }
 
 #[test]

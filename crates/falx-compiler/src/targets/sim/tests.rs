@@ -1,7 +1,6 @@
 use super::*;
-use crate::llvm::testing::{after, item, with_module};
-use crate::passes::dump::Runner;
-use crate::passes::pipeline;
+use crate::llvm::testing::{after, item};
+use crate::passes::pipeline::single_task;
 
 #[test]
 fn only_accesses_that_may_be_misaligned_are_checked() {
@@ -26,23 +25,8 @@ fn the_image_is_an_object_that_defines_its_symbol() {
             i64 0, i64 0, i64 0, ptr null)
           ret void
         }"#;
-    let kernel = Kernel {
-        signature: Signature::SINGLE_TASK,
-        symbol: "image".into(),
-    };
-    let made = with_module(
-        &(item("store i64 %a, ptr %data\nret void") + run),
-        |module| {
-            pipeline::run(
-                &Runner::new("test", "sim"),
-                module,
-                &kernel,
-                &mut Sim,
-                false,
-            )
-        },
-    );
-    let bytes = made.unwrap().unwrap().0.object.unwrap();
+    let text = item("store i64 %a, ptr %data\nret void") + run;
+    let bytes = single_task(&text, &mut Sim).unwrap().object.unwrap();
     let file = object::File::parse(&bytes[..]).unwrap();
     let global = file.symbols().filter(|it| it.is_global());
     assert_eq!(
