@@ -92,13 +92,9 @@ impl Recipe {
             }
             Self::Native(package) => {
                 command.env("RUSTFLAGS", format!("-Ctarget-cpu={cpu}"));
-                command.args([
-                    "build",
-                    "--target-dir",
-                    "target/native",
-                    "--package",
-                    package,
-                ]);
+                // With a target, those flags do not reach build scripts and macros, which run here.
+                command.args(["build", "--target", "host-tuple"]);
+                command.args(["--target-dir", "target/native", "--package", package]);
                 cargo_build(&mut command, executable)?;
                 Ok(format!("Rayon with target-cpu {cpu}"))
             }
