@@ -122,6 +122,10 @@ fn place_holding<K: Key, V: DeviceCopy, const HELD: usize>(
         Local::<u32>::new(SUB_GROUPS),
     );
 
+    // These are arguments so that ptxas cannot test several constant bits in one instruction. Where
+    // ptxas 13 does that, it can run out of predicates and refuse the kernel.
+    let bits: [u32; 8] = std::array::from_fn(|bit| 1 << bit);
+
     let range = NdRange::new(split.segments * GROUP, GROUP);
     let submission = q.with(BuiltIn).with(SubGroupSize::<WIDTH>);
     submission.parallel_for(
@@ -169,7 +173,7 @@ fn place_holding<K: Key, V: DeviceCopy, const HELD: usize>(
                     #[inline(always)]
                     |k| {
                         let digit = digit(held[k]);
-                        ranks[k] = rank(sub_group, counts, row, digit) | (digit as u32) << 16;
+                        ranks[k] = rank(sub_group, counts, row, digit, bits) | (digit as u32) << 16;
                     },
                 );
                 item.barrier();
@@ -227,11 +231,18 @@ fn place_holding<K: Key, V: DeviceCopy, const HELD: usize>(
 }
 
 /// How many of the sub-group's keys so far, and of those in lower lanes, have this digit.
+/// `bits` has a mask for each bit of a digit.
 ///
 /// # Safety
 /// The sub-group is whole, and `counts` has an element for each digit from `row` on.
 #[inline(always)]
-unsafe fn rank(sub_group: SubGroup, counts: AtomicView<u32>, row: usize, digit: usize) -> u32 {
+unsafe fn rank(
+    sub_group: SubGroup,
+    counts: AtomicView<u32>,
+    row: usize,
+    digit: usize,
+    bits: [u32; 8],
+) -> u32 {
     // SAFETY: by the caller's promise.
     let (count, lane) = (
         unsafe { counts.at_unchecked(row + digit) },
@@ -245,7 +256,7 @@ unsafe fn rank(sub_group: SubGroup, counts: AtomicView<u32>, row: usize, digit: 
         if bit == 1 {
             earlier = count.load(Relaxed);
         }
-        let clear = sub_group.ballot(digit as u32 & 1 << bit == 0) as u32;
+        let clear = sub_group.ballot(digit as u32 & bits[bit as usize] == 0) as u32;
         let (table, place) = (bit / WIDTH.ilog2(), bit % WIDTH.ilog2());
         tables[table as usize] &= clear ^ (lane as u32 >> place & 1).wrapping_neg();
     }
