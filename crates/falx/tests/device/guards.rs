@@ -177,3 +177,28 @@ fn large_arrays_are_set_and_copied_to_their_last_byte() -> Result<()> {
     );
     Ok(())
 }
+
+/// With `width` as a constant, NVIDIA's compiler can run such an inner loop once too often.
+#[test]
+fn an_inner_loop_that_starts_after_the_outer_counter_has_its_own_length() -> Result<()> {
+    let (q, width, rounds) = (queue(), 2, 3);
+    let walk = move |start: usize, data: &[u64]| {
+        let mut hash = 0u64;
+        for i in 0..rounds {
+            for j in i + 1..i + width {
+                hash = hash.wrapping_mul(31).wrapping_add(data[start + j]);
+            }
+        }
+        hash
+    };
+    let data = counting(63 + rounds + width - 1);
+    let (starts, hashes) = (counting(64), Buffer::<u64>::zeroed(64)?);
+    let accessors = (starts.read(), data.read(), hashes.write());
+    q.parallel_for(64, accessors, move |i, (starts, data, hash)| {
+        *hash = walk(starts[i] as u32 as usize, data)
+    })?;
+    let data = data.to_vec()?;
+    let expected = Vec::from_iter((0..64).map(|start| walk(start, &data)));
+    assert_eq!(hashes.to_vec()?, expected);
+    Ok(())
+}

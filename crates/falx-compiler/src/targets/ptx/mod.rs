@@ -1,6 +1,7 @@
 //! NVIDIA GPUs.
 
 mod casts;
+mod counters;
 mod cycles;
 mod failures;
 mod holes;
@@ -143,6 +144,7 @@ impl Target for Ptx {
         (module.definitions().into_iter())
             .for_each(|it| it.add_attribute(Place::Function, no_tables));
         let inputs = holes::open(module, entry, kernel.signature.is_grouped);
+        counters::separate(module);
         name_legally(module)?;
         let on_cycles = cycles::cut(module);
         let text = self.machine()?.emit(module, Emit::Assembly)?;
