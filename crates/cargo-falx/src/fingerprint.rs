@@ -7,7 +7,13 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 /// The packages that end up in a user's program.
-const LIBRARY: [&str; 4] = ["falx", "falx-device", "falx-image", "falx-macros"];
+const LIBRARY: [&str; 5] = [
+    "falx",
+    "falx-device",
+    "falx-heap",
+    "falx-image",
+    "falx-macros",
+];
 
 /// The source folders of the library's packages that lie beside `package`. In a checkout a package's
 /// folder has its name, and unpacked from an archive it has its version too.

@@ -19,6 +19,8 @@ use crate::{cache, cargo};
 pub enum Report {
     Compiled {
         objects: Vec<PathBuf>,
+        /// As [`falx_compiler::Output::imports`].
+        imports: Option<Vec<String>>,
         warnings: Vec<String>,
         compiled: usize,
         reused: usize,
@@ -62,6 +64,7 @@ pub fn compile(session: &Session, sysroot: PathBuf, crates: Vec<Crate>) -> Resul
     cache::prune(&program.cache)?;
     Ok(Report::Compiled {
         objects: output.objects,
+        imports: output.imports,
         warnings: output.warnings,
         compiled: output.compiled,
         reused: output.reused,
@@ -92,6 +95,7 @@ impl Report {
                 warnings,
                 compiled,
                 reused,
+                ..
             } => {
                 for warning in warnings {
                     diagnose("warning", &warning);

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::images::{Crate, Report};
 use crate::session::{Role, Session};
 use crate::store::Entry;
-use crate::{cargo, images, temporaries};
+use crate::{addresses, cargo, images, temporaries};
 
 const VARIABLE: &str = "FALX_LINK";
 
@@ -47,7 +47,7 @@ impl Job {
 pub fn run(mut args: Vec<OsString>) -> Result<ExitCode> {
     let session = Session::current()?;
     let job: Job = serde_json::from_str(&env::var(VARIABLE)?)?;
-    let (objects, folder) = match job.linked {
+    let (objects, imports, folder) = match job.linked {
         Linked::Crate(entry) => {
             entry.commit()?;
             let report =
@@ -56,16 +56,20 @@ pub fn run(mut args: Vec<OsString>) -> Result<ExitCode> {
             // if it fails. So the wrapper shows the report, and fails the build if it must.
             report.save(&entry)?;
             match report {
-                Report::Compiled { objects, .. } => (objects, entry.path("")),
+                Report::Compiled {
+                    objects, imports, ..
+                } => (objects, imports, entry.path("")),
                 Report::Failed(_) => return Ok(ExitCode::SUCCESS),
             }
         }
         Linked::Doctest { dependencies } => {
-            let folder = output_folder(&args)?;
+            let folder = addresses::output(&args)?.with_file_name("");
             let mut crates = images::crates(dependencies)?;
             crates.push(doctest(&folder)?);
             match images::compile(&session, job.sysroot, crates)? {
-                Report::Compiled { objects, .. } => (objects, folder),
+                Report::Compiled {
+                    objects, imports, ..
+                } => (objects, imports, folder),
                 Report::Failed(error) => {
                     eprintln!("{error}");
                     return Ok(ExitCode::FAILURE);
@@ -78,7 +82,10 @@ pub fn run(mut args: Vec<OsString>) -> Result<ExitCode> {
     let is_input = |arg: &OsString| matches!(arg.as_encoded_bytes(), [b'@', ..] | [.., b'.', b'o']);
     let first_input = args.iter().position(is_input).unwrap_or(args.len());
     args.insert(first_input, response_file(&folder, &objects)?);
-    cargo::replace_process(Command::new(job.linker).args(args))
+    match imports {
+        Some(imports) => addresses::link(&job.linker, args, first_input, &folder, &imports),
+        None => cargo::replace_process(Command::new(job.linker).args(args)),
+    }
 }
 
 /// Lists `objects` in a file, as there can be too many for a command line, and returns the
@@ -91,12 +98,6 @@ pub fn response_file(folder: &Path, objects: &[PathBuf]) -> Result<OsString> {
     let file = folder.join("objects.txt");
     fs::write(&file, objects.iter().map(line).collect::<String>())?;
     Ok(format!("@{}", file.display()).into())
-}
-
-fn output_folder(args: &[OsString]) -> Result<PathBuf> {
-    let output = args.iter().skip_while(|&arg| arg != "-o").nth(1);
-    let folder = output.and_then(|output| Path::new(output).parent());
-    Ok(folder.context("the linker was given no output")?.into())
 }
 
 /// rustdoc gives each executable a new folder. Merged doctests are two crates in that one folder.

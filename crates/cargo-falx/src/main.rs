@@ -8,6 +8,7 @@
 //! 3. rustc calls the [`linker`] shim, which has the [`images`] compiled and adds them to the link.
 //!    A static library is not linked, so the wrapper adds them to its [`archive`].
 
+mod addresses;
 mod archive;
 mod arguments;
 mod cache;

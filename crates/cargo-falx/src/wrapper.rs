@@ -26,12 +26,21 @@ pub const FORMAT_VARIABLE: &str = "FALX_BITCODE_FORMAT";
 pub const VERSION_VARIABLE: &str = "FALX_TOOL_VERSION";
 
 /// Leave bitcode behind, with symbols that spell out their generic arguments.
-pub const BITCODE_FLAGS: [&str; 2] = ["-Csave-temps", "-Csymbol-mangling-version=v0"];
+///
+/// The runtime finds the host's functions by those symbols, and calls some. So a function that is merged
+/// with another keeps its symbol, and none has its reference parameters turned into values.
+pub const BITCODE_FLAGS: [&str; 4] = [
+    "-Csave-temps",
+    "-Csymbol-mangling-version=v0",
+    "-Cllvm-args=-mergefunc-preserve-debug-info",
+    "-Cllvm-args=-opt-disable=argpromotion",
+];
 /// For crates that can hold kernels: the compiler reads what closures capture from debug types.
 pub const KERNEL_FLAG: &str = "-Cdebuginfo=2";
 
-/// The crates that the compiler builds into images on its own account, in place of a C library.
-const DEVICE_LIBRARIES: [&str; 3] = ["falx_device", "falx_image", "libm"];
+/// The crates that the compiler builds into images on its own account, in place of a C library, and
+/// the one that stands in for C's allocator.
+const DEVICE_LIBRARIES: [&str; 4] = ["falx_device", "falx_heap", "falx_image", "libm"];
 const DEVICE_LIBRARY_FLAGS: [&str; 3] = [
     "-Copt-level=3",
     "-Cdebug-assertions=off",

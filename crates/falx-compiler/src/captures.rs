@@ -2,24 +2,40 @@
 
 use crate::llvm::{Context, Metadata, Value};
 
+const ARRAY: u16 = 0x01;
 const MEMBER: u16 = 0x0d;
-const POINTER: u16 = 0x0f;
+pub const POINTER: u16 = 0x0f;
 const VARIANT_PART: u16 = 0x33;
 
 /// Every node starts with its file, scope and name.
 const FIRST_CONTENT: usize = 3;
 
-/// Why a kernel cannot leave the host, if it cannot. `closure` and `carried` are the functions that its
-/// descriptor has for the type of its closure, and for the types of those that its accessors carry.
-pub fn refusal<'c>(context: &'c Context, closure: Value<'c>, carried: Value<'c>) -> Option<String> {
-    let [Some(closure), Some(carried)] = [closure, carried].map(|marker| {
-        marker.materialize();
-        type_parameter(context, marker)
-    }) else {
-        return Some(
-            "its crate was built without the debug types that say what it captures".into(),
-        );
-    };
+/// The debug types of a kernel.
+#[derive(Clone, Copy)]
+pub struct Types<'c> {
+    pub closure: Metadata<'c>,
+    /// What its accessors carry or lead to.
+    pub carried: Metadata<'c>,
+    pub arguments: Metadata<'c>,
+}
+
+impl<'c> Types<'c> {
+    /// `closure` and `carried` are the functions that a kernel's descriptor has for these.
+    pub fn of(context: &'c Context, closure: Value<'c>, carried: Value<'c>) -> Option<Self> {
+        let carried = type_parameters(context, carried);
+        Some(Self {
+            closure: *type_parameters(context, closure).first()?,
+            carried: *carried.first()?,
+            arguments: *carried.get(1)?,
+        })
+    }
+}
+
+/// A clause that says where a kernel captures an address of the host's, if it does.
+pub fn address<'c>(context: &'c Context, types: Types<'c>) -> Option<String> {
+    let Types {
+        closure, carried, ..
+    } = types;
     let (subject, path) = match address_in(context, closure) {
         Some(path) => ("it", path),
         None => {
@@ -42,10 +58,34 @@ pub fn refusal<'c>(context: &'c Context, closure: Value<'c>, carried: Value<'c>)
         true => "is a function pointer".to_owned(),
         false => format!("captures a host address in `{}`", names.join(".")),
     };
-    Some(format!(
-        "{subject} {place}; write the literal, constant or function inside the kernel, or put the \
-         data in a `Buffer`"
-    ))
+    Some(format!("{subject} {place}"))
+}
+
+/// The offsets in `ty` at which there may be an address.
+pub fn offsets<'c>(context: &'c Context, ty: Metadata<'c>) -> Vec<usize> {
+    if address_in(context, ty).is_none() {
+        return Vec::new();
+    }
+    let shifted = |ty, by: u64| {
+        offsets(context, ty)
+            .into_iter()
+            .map(move |it| it + by as usize)
+    };
+    let mut inner = contents(context, ty).filter(|it| it.type_tag().is_some());
+    let mut all = match ty.type_tag() {
+        Some(POINTER) => vec![0],
+        Some(MEMBER) => inner
+            .flat_map(|it| shifted(it, ty.member_offset()))
+            .collect(),
+        Some(ARRAY) => Vec::from_iter(inner.next().into_iter().flat_map(|element| {
+            let starts = (0..ty.type_bits() / 8).step_by(element.type_bits() as usize / 8);
+            starts.flat_map(move |start| shifted(element, start))
+        })),
+        _ => inner.flat_map(|it| shifted(it, 0)).collect(),
+    };
+    all.sort_unstable();
+    all.dedup();
+    all
 }
 
 /// rustc names a tuple's fields `__0` and so on.
@@ -54,12 +94,27 @@ fn is_tuple_field(name: &str) -> bool {
         .is_some_and(|index| index.parse::<usize>().is_ok())
 }
 
-fn type_parameter<'c>(context: &'c Context, function: Value<'c>) -> Option<Metadata<'c>> {
-    let parts = context.parts(function.subprogram()?);
-    let parameter = (parts.into_iter().flatten().filter(|part| part.is_tuple()))
+fn type_parameters<'c>(context: &'c Context, function: Value<'c>) -> Vec<Metadata<'c>> {
+    function.materialize();
+    let parts = function
+        .subprogram()
+        .into_iter()
+        .flat_map(|it| context.parts(it));
+    (parts.flatten().filter(|part| part.is_tuple()))
         .flat_map(|list| context.parts(list).into_iter().flatten())
-        .find(|part| part.is_template_type())?;
-    context.parts(parameter)[1]
+        .filter(|part| part.is_template_type())
+        .filter_map(|parameter| context.parts(parameter)[1])
+        .collect()
+}
+
+/// The nodes that a type is made of: its members, its element or its target, and its parameters.
+pub fn contents<'c>(context: &'c Context, ty: Metadata<'c>) -> impl Iterator<Item = Metadata<'c>> {
+    let parts = context.parts(ty).into_iter().skip(FIRST_CONTENT).flatten();
+    let listed = parts.flat_map(move |part| match part.is_tuple() {
+        true => context.parts(part),
+        false => vec![Some(part)],
+    });
+    listed.flatten()
 }
 
 /// The members that lead to an address in `ty`, the innermost first.
@@ -72,13 +127,7 @@ fn address_in<'c>(context: &'c Context, ty: Metadata<'c>) -> Option<Vec<String>>
     if tag == POINTER {
         return Some(Vec::new());
     }
-    let contents = context.parts(ty).into_iter().skip(FIRST_CONTENT).flatten();
-    let mut path = contents
-        .flat_map(|part| match part.is_tuple() {
-            true => context.parts(part),
-            false => vec![Some(part)],
-        })
-        .find_map(|part| address_in(context, part?))?;
+    let mut path = contents(context, ty).find_map(|part| address_in(context, part))?;
     if tag == MEMBER {
         path.push(ty.type_name());
     }

@@ -27,6 +27,8 @@ pub struct Signature {
     pub is_grouped: bool,
     /// Whether it is falx's own, and so trusted to bring a whole sub-group to each of its operations.
     pub is_built_in: bool,
+    /// Whether it follows the host's addresses. The descriptor says so if it has residents.
+    pub is_mirrored: bool,
     /// The size that it requires, or 0.
     pub sub_group_size: u64,
 }
@@ -42,6 +44,7 @@ impl Signature {
         is_by_pointer: false,
         is_grouped: false,
         is_built_in: false,
+        is_mirrored: false,
         sub_group_size: 0,
     };
 
@@ -66,7 +69,7 @@ pub struct Kernel<'c> {
     pub signature: Signature,
     pub entry: Value<'c>,
     pub closure: Value<'c>,
-    /// The function whose type parameter is what its accessors carry.
+    /// The function whose type parameters are what its accessors carry, and its arguments.
     pub carried: Value<'c>,
     /// Those that it declares.
     pub sets: Vec<Set>,
@@ -179,6 +182,7 @@ impl<'c> Descriptors<'c> {
                     .unwrap_or(FloatMode::Strict),
                 is_grouped: tagged.field(offset_of!(Layout, is_grouped)) == [1],
                 is_built_in: tagged.field(offset_of!(Layout, is_built_in)) == [1],
+                is_mirrored: tagged.field(offset_of!(Layout, has_residents)) == [1],
                 sub_group_size: tagged.number(offset_of!(Layout, sub_group_size)),
             },
             entry: pointer(module, variable, offset_of!(Layout, entry))?,

@@ -18,10 +18,7 @@ pub fn object(targets: Targets, kernels: &[Built]) -> Result<Vec<u8>, Error> {
 }
 
 fn write(targets: Targets, kernels: &[Built]) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
-    let mut object = Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
-    // Without this, the linker makes the stack executable.
-    object.add_section(Vec::new(), b".note.GNU-stack".into(), SectionKind::Metadata);
-
+    let mut object = empty();
     let mut all = Vec::from_iter(kernels.iter().map(|it| (it.id, it.images.clone())));
     let codes = all.iter_mut().flat_map(|(_, kernel)| &mut kernel.images);
     let hosts = codes.filter_map(|image| match &mut image.code {
@@ -60,6 +57,21 @@ fn write(targets: Targets, kernels: &[Built]) -> Result<Vec<u8>, Box<dyn std::er
         )?;
     }
     Ok(object.write()?)
+}
+
+/// An object file whose only section is `name`, which the program cannot write.
+pub fn section(name: &str, contents: &[u8]) -> Result<Vec<u8>, Error> {
+    let mut object = empty();
+    let section = retained(&mut object, name, SHF_ALLOC);
+    object.append_section_data(section, contents, 8);
+    (object.write()).map_err(|error| Error::Program(format!("cannot write `{name}`: {error}")))
+}
+
+fn empty() -> Object<'static> {
+    let mut object = Object::new(BinaryFormat::Elf, Architecture::X86_64, Endianness::Little);
+    // Without this, the linker makes the stack executable.
+    object.add_section(Vec::new(), b".note.GNU-stack".into(), SectionKind::Metadata);
+    object
 }
 
 /// Adds a section that the linker keeps although no symbol in it is used.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use falx_image::catalog::{Frame, Obstacle, ObstacleKind};
 use falx_image::image::{Code, Image};
+use falx_image::mirror::Mirrored;
 use falx_image::targets::Targets;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -32,6 +33,7 @@ pub struct Compiled {
     pub obstacles: Vec<usize>,
     /// An indirect call that it promised not to make.
     pub breach: Option<Frame>,
+    pub mirrored: Option<Mirrored>,
     /// Each with its symbol, which also names the object file of a host image.
     pub images: Vec<(Image, String)>,
 }
@@ -117,6 +119,7 @@ impl Job<'_> {
                     images: lists.collect::<Result<Vec<_>, _>>()?.concat(),
                     obstacles: lowered.obstacles,
                     breach: lowered.breach,
+                    mirrored: lowered.mirrored,
                 }
             }
         };
@@ -142,6 +145,10 @@ impl Job<'_> {
         let Some(bitcode) = bitcode.filter(|_| self.targets.contains(backend)) else {
             return Ok(Vec::new());
         };
+        if self.signature.is_mirrored && abilities.has_host_math {
+            let reason = "it follows the host's addresses, as its closure does unaided";
+            return Ok(vec![refusal(backend, reason.into())]);
+        }
         // The host can run the closure itself, which does what an image could only refuse.
         if let Some(obstacle) = host_only.filter(|_| abilities.has_host_math) {
             return Ok(vec![refusal(

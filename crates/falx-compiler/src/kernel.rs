@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use falx_image::catalog::{Images, ObstacleKind, Requirement};
+use falx_image::mirror::{Mirrored, NEEDS_HEAP};
 use falx_image::targets::Targets;
 
 use crate::cache::Cache;
+use crate::captures::Types;
 use crate::collect::{self, Findings};
 use crate::descriptors::{Descriptors, Signature};
 use crate::error::Error;
@@ -17,6 +19,10 @@ use crate::sources::Sources;
 use crate::symbols::Symbols;
 use crate::{captures, promises, report};
 
+const NO_TYPES: &str = "its crate was built without the debug types that say what it captures";
+const INSTEAD_OF_HEAP: &str =
+    "Without them, put the data in a `Buffer`, and write literals and functions inside the kernel";
+
 /// A kernel, out of its context and ready for any thread.
 pub struct Collected {
     id: u128,
@@ -25,8 +31,12 @@ pub struct Collected {
     findings: Findings,
     /// Why its declarations make no sense.
     invalid: Option<String>,
+    /// The offsets in its arguments of the host's addresses.
+    captures: Vec<usize>,
     /// Its module, or why it can have no image.
     bitcode: Result<Vec<u8>, String>,
+    /// What to build instead if optimization leaves it a use of one of the host's statics.
+    as_mirrored: Option<Box<Self>>,
 }
 
 pub struct Built {
@@ -44,7 +54,7 @@ pub fn collect_all(sources: &Sources) -> llvm::Result<Vec<Collected>> {
     let mut symbols = Symbols::new(&context, sources);
     let descriptors = Descriptors::find(&mut symbols)?;
     let members_need = promises::check(&mut symbols, &descriptors)?;
-    let mut all = Vec::new();
+    let (has_heap, mut all) = (sources.has_heap(), Vec::new());
     for (&id, kernel) in &descriptors.kernels {
         let marker = symbols.resolve(kernel.closure)?;
         let carried = symbols.resolve(kernel.carried)?.value;
@@ -53,35 +63,63 @@ pub fn collect_all(sources: &Sources) -> llvm::Result<Vec<Collected>> {
             .split_once('<')
             .and_then(|(_, it)| it.strip_suffix('>'));
         let name = name.unwrap_or(&marker.path).to_owned();
-        let module = context.module();
-        lower::prepare(&module);
-        let (mut findings, refusal) = match collect::kernel(
-            &mut symbols,
-            &descriptors,
-            &module,
-            kernel.entry,
-            &name,
-            &kernel.sets,
-        ) {
-            Ok(findings) => (findings, captures::refusal(&context, marker.value, carried)),
-            Err(error) => (Findings::default(), Some(failed(error))),
+        let types = Types::of(&context, marker.value, carried);
+        let captured = types.and_then(|it| captures::address(&context, it));
+        let needs_mirror = kernel.signature.is_mirrored || captured.is_some();
+        let refusal = match (types, &captured) {
+            (None, _) => Some(NO_TYPES.to_owned()),
+            _ if has_heap || !needs_mirror => None,
+            (_, Some(place)) => Some(format!("{place}, {NEEDS_HEAP}\n{INSTEAD_OF_HEAP}")),
+            (_, None) => Some(format!(
+                "it takes a `Resident`, {NEEDS_HEAP}\n{INSTEAD_OF_HEAP}"
+            )),
         };
-        if kernel.signature.is_by_pointer {
-            tables::label_members(&module, &descriptors.members);
+        let mut collect = |is_mirrored: bool| {
+            let (module, types) = (context.module(), types.filter(|_| is_mirrored));
+            lower::prepare(&module);
+            let (entry, sets) = (kernel.entry, &kernel.sets);
+            let collected = collect::kernel(
+                &mut symbols,
+                &descriptors,
+                &module,
+                entry,
+                &name,
+                sets,
+                types,
+            );
+            let (mut findings, refusal) = match collected {
+                Ok(findings) => (findings, refusal.clone()),
+                Err(error) => (Findings::default(), Some(failed(error))),
+            };
+            if kernel.signature.is_by_pointer {
+                tables::label_members(&module, &descriptors.members);
+            }
+            let mut named = kernel.sets.iter().filter(|set| !set.is_default());
+            let needs = named.clone().filter_map(|set| members_need.get(set));
+            findings.requirements.extend(needs.flatten().cloned());
+            let captures = types.filter(|_| captured.is_some());
+            Collected {
+                id,
+                invalid: named
+                    .find(|set| !members_need.contains_key(set))
+                    .map(Set::has_no_members),
+                name: name.clone(),
+                signature: Signature {
+                    is_mirrored,
+                    ..kernel.signature
+                },
+                findings,
+                captures: captures
+                    .map_or_else(Vec::new, |it| captures::offsets(&context, it.arguments)),
+                bitcode: refusal.map_or_else(|| Ok(module.bitcode()), Err),
+                as_mirrored: None,
+            }
+        };
+        let mut collected = collect(needs_mirror && has_heap);
+        if has_heap && !collected.findings.statics.is_empty() {
+            collected.as_mirrored = Some(Box::new(collect(true)));
         }
-        let mut named = kernel.sets.iter().filter(|set| !set.is_default());
-        let needs = named.clone().filter_map(|set| members_need.get(set));
-        findings.requirements.extend(needs.flatten().cloned());
-        all.push(Collected {
-            id,
-            invalid: named
-                .find(|set| !members_need.contains_key(set))
-                .map(Set::has_no_members),
-            name,
-            signature: kernel.signature,
-            findings,
-            bitcode: refusal.map_or_else(|| Ok(module.bitcode()), Err),
-        });
+        all.push(collected);
     }
     // Freeing all the program's modules would take a noticeable part of a rebuild.
     std::mem::forget(symbols);
@@ -137,6 +175,11 @@ impl Collected {
                 }
             }
         };
+        if let Some(mirrored) = self.as_mirrored
+            && (compiled.obstacles.iter()).any(|it| self.findings.statics.contains(it))
+        {
+            return mirrored.build(sources, cache, targets);
+        }
         let symbols = compiled.symbols().map(Into::into).collect();
         if let Some(call) = &compiled.breach {
             let source = self.findings.source.as_ref();
@@ -171,6 +214,10 @@ impl Collected {
                 obstacles,
                 requirements,
                 invalid: self.invalid,
+                mirrored: compiled.mirrored.map(|it| Mirrored {
+                    captures: self.captures,
+                    ..it
+                }),
                 images: compiled.images.into_iter().map(|(it, _)| it).collect(),
             },
             symbols,

@@ -14,6 +14,7 @@ mod collect;
 mod descriptors;
 mod embed;
 mod error;
+pub mod executable;
 mod job;
 mod kernel;
 mod legalize;
@@ -47,6 +48,8 @@ use crate::sources::Sources;
 pub struct Output {
     /// Object files in the cache.
     pub objects: Vec<PathBuf>,
+    /// If any kernel is mirrored, the symbols whose addresses [`executable`] has to find.
+    pub imports: Option<Vec<String>>,
     /// For the user, in rustc's style.
     pub warnings: Vec<String>,
     /// How many kernels were compiled.
@@ -80,8 +83,13 @@ pub fn compile(program: &Program) -> Result<Output, Error> {
     objects.dedup();
     objects.push(cache.store(&embed::object(program.targets, &kernels)?, "catalog.o")?);
     let compiled = kernels.iter().filter(|kernel| kernel.is_new).count();
+    let mirrored = || kernels.iter().filter_map(|it| it.images.mirrored.as_ref());
+    let imports = mirrored()
+        .flat_map(|it| &it.imports)
+        .map(|it| it.symbol.clone());
     Ok(Output {
         objects,
+        imports: mirrored().next().map(|_| imports.collect()),
         warnings: report::warnings(kernels.iter().map(|kernel| &kernel.images)),
         compiled,
         reused: kernels.len() - compiled,

@@ -1,6 +1,6 @@
 //! What the compiler knows of `falx-device`. In a kernel's module, its functions go by their paths.
 
-use crate::llvm::{Block, Error, Module, Place, Result, Type, Value};
+use crate::llvm::{Block, Builder, Error, Exposure, Module, Place, Result, Type, Value};
 
 pub const CRATE: &str = "falx_device";
 pub const PREFIX: &str = "falx_device::";
@@ -92,6 +92,37 @@ pub const REPORTERS: [&str; 3] = [
     "falx_device::text::value_to_record",
 ];
 pub const HEAP: &str = "falx_device::heap::";
+pub const ARENA: &str = "falx_device::heap::arena::";
+/// The functions that take the host's addresses as they are.
+pub const UNTRANSLATED: [&str; 3] = [HEAP, "falx_device::mirror::", "falx_device::counts::"];
+/// What a [mirrored](falx_image::mirror) kernel calls.
+pub mod mirror {
+    pub const OFFSET: &str = "falx_device::mirror::offset";
+    pub const REACH: &str = "falx_device::mirror::reach";
+    pub const VERIFY: &str = "falx_device::mirror::verify";
+    pub const ALLOW: &str = "falx_device::mirror::allow";
+    pub const ONCE: &str = "falx_device::mirror::once";
+    pub const CONSTANTS: &str = "falx_device::mirror::constants";
+    pub const CONSTANTS_OFFSET: &str = "falx_device::mirror::constants_offset";
+    pub const CONSTANT: &str = "falx_device::mirror::constant";
+    pub const CALLEE: &str = "falx_device::mirror::callee";
+    /// Those whose result depends on their arguments and the launch alone.
+    pub const PURE: [&str; 5] = [OFFSET, CONSTANTS, CONSTANTS_OFFSET, CONSTANT, CALLEE];
+    pub const INCREMENT: &str = "falx_device::counts::increment";
+    pub const DECREMENT: &str = "falx_device::counts::decrement";
+    pub const LEAVE_TO_HOST: &str = "falx_device::counts::leave_to_host";
+    /// Until pointers are translated, its body in the library is replaced with a call of this name.
+    pub const ON_DEVICE: &str = "falx_device::memory::on_device";
+
+    /// The name of a variable that stands for a static of the host's, before the static's symbol.
+    pub const STATIC: &str = "falx.static.";
+    /// The same, for the address of a function of the host's.
+    pub const FUNCTION: &str = "falx.function.";
+    /// The name of a function that does on a device what the host's does, before that one's symbol.
+    pub const TWIN: &str = "falx.twin.";
+    /// The variable that lists the functions which only the host's data may point at.
+    pub const HOST_CALLEES: &str = "falx.host_callees";
+}
 pub const ATOMICS: &str = "falx_device::atomic::";
 pub const APPROX: &str = "falx_device::approx::";
 
@@ -101,6 +132,7 @@ fn is_pure(path: &str) -> bool {
         || GROUP_PLACE.contains(&path)
         || MARKERS.contains(&path)
         || [IN_GROUP, SUB_GROUP_SIZE, PARTNERS, GRID_ID, VTABLE].contains(&path)
+        || path == mirror::ON_DEVICE
 }
 
 /// Whether a pass or a target supplies this function, in place of its body in the library.
@@ -127,6 +159,9 @@ pub fn describe<'c>(module: &Module<'c>, declaration: Value<'c>) {
     if is_pure(path) {
         names.extend(["memory", "willreturn", "nosync", "nofree"]);
     }
+    if mirror::PURE.contains(&path) {
+        names.extend(["memory", "willreturn", "nosync", "nofree", "speculatable"]);
+    }
     if CONVERGENT.contains(&path) {
         names.push("convergent");
     }
@@ -151,6 +186,31 @@ pub fn describe<'c>(module: &Module<'c>, declaration: Value<'c>) {
 pub fn declare<'c>(module: &Module<'c>, name: &str, ty: Type<'c>) -> Value<'c> {
     retire(module, name);
     module.declare(name, ty)
+}
+
+/// Calls the library's function `name`, whose parameters are of the types of `arguments`.
+pub fn call<'c>(
+    module: &Module<'c>,
+    builder: &Builder<'c>,
+    (name, result): (&str, Type<'c>),
+    arguments: &[Value<'c>],
+) -> Value<'c> {
+    let types = Vec::from_iter(arguments.iter().map(|it| it.ty()));
+    let function = declare(module, name, result.function(&types));
+    if function.is_declaration() {
+        describe(module, function);
+    }
+    builder.call(function, arguments)
+}
+
+/// A variable without contents that stands for the address of the host's function with this symbol.
+pub fn host_function<'c>(module: &Module<'c>, symbol: &str) -> Value<'c> {
+    let name = format!("{}{symbol}", mirror::FUNCTION);
+    module.variable(&name).unwrap_or_else(|| {
+        let variable = module.add_variable(&name, module.context.int(8));
+        variable.set_exposure(Exposure::Kept);
+        variable
+    })
 }
 
 /// Frees the name of a function that an earlier link brought in. The optimizer may have fitted it to

@@ -21,7 +21,7 @@ pub fn check<'c>(
     for (method, set) in descriptors.members.values() {
         let (name, module) = (demangle(method.name()), symbols.context.module());
         lower::prepare(&module);
-        let findings = collect::kernel(symbols, descriptors, &module, *method, &name, &[])?;
+        let findings = collect::kernel(symbols, descriptors, &module, *method, &name, &[], None)?;
         // It answers for what it calls directly, not for other methods.
         let is_fault = |it: &Obstacle| {
             it.kind == ObstacleKind::HostOnly && !it.indirect && !it.behind_detection

@@ -43,7 +43,8 @@ pub fn warnings<'a>(kernels: impl Iterator<Item = &'a Images>) -> Vec<String> {
 /// A warning for each reason that the kernel lacks images, naming the back ends that it affects.
 fn failed_images(kernel: &Images) -> impl Iterator<Item = String> {
     // Such a kernel is meant to run on `cpu` as a closure, and its obstacles have their own warnings.
-    let reaches_host = (kernel.obstacles.iter()).any(|it| it.kind == ObstacleKind::HostOnly);
+    let reaches_host = kernel.mirrored.is_some()
+        || (kernel.obstacles.iter()).any(|it| it.kind == ObstacleKind::HostOnly);
     let mut failures: BTreeMap<(bool, &str), BTreeSet<&str>> = BTreeMap::new();
     for image in &kernel.images {
         let backend = image.backend.as_str();
@@ -145,6 +146,7 @@ mod tests {
             obstacles: Vec::new(),
             requirements: Vec::new(),
             invalid: None,
+            mirrored: None,
             images: images.iter().map(image).collect(),
         }
     }

@@ -3,11 +3,13 @@
 use std::fs::{self, File};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::OnceLock;
 
 use memchr::memmem;
 use memmap2::Mmap;
 use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection};
+use rustc_hash::FxHashSet;
 
 use crate::error::Error;
 use crate::program::Program;
@@ -55,8 +57,12 @@ fn string_table(bitcode: &[u8]) -> Option<&[u8]> {
     }
 }
 
+/// The crates that falx itself adds to a program.
+pub const OWN: [&str; 4] = ["falx", "falx_device", "falx_heap", "falx_image"];
+
 pub struct Sources {
     pub units: Vec<Unit>,
+    in_use: OnceLock<FxHashSet<String>>,
 }
 
 impl Sources {
@@ -100,7 +106,46 @@ impl Sources {
                 });
             }
         }
-        Ok(Self { units })
+        let in_use = OnceLock::new();
+        Ok(Self { units, in_use })
+    }
+
+    /// Whether the program's own values can come from this unit. Those of falx's crates cannot, and nor can
+    /// those of a dependency that only falx uses, or that nothing does.
+    pub fn makes_values(&self, unit: &Unit) -> bool {
+        unit.is_standard
+            || self
+                .in_use
+                .get_or_init(|| self.crates_in_use())
+                .contains(&unit.krate)
+    }
+
+    fn crates_in_use(&self) -> FxHashSet<String> {
+        let units =
+            || (self.units.iter()).filter(|it| !it.is_standard && !OWN.contains(&&*it.krate));
+        let mut unseen = FxHashSet::from_iter(units().map(|it| it.krate.as_str()));
+        let roots = units()
+            .filter(|it| it.uses_falx)
+            .map(|it| it.krate.as_str());
+        let (mut pending, mut seen) = (Vec::from_iter(roots), FxHashSet::default());
+        while let Some(krate) = pending.pop() {
+            if !seen.insert(krate.to_owned()) {
+                continue;
+            }
+            // A symbol spells out each crate that it involves.
+            pending.extend(unseen.extract_if(|other| {
+                let name = format!("_{}{other}", other.len());
+                let name = memmem::Finder::new(&name);
+                units().any(|it| it.krate == krate && it.mentions(&name))
+            }));
+        }
+        seen
+    }
+
+    /// Whether the program uses `falx::Heap`, as its allocator or inside one.
+    pub fn has_heap(&self) -> bool {
+        let heap = memmem::Finder::new("4falx3api4heap");
+        (self.units.iter()).any(|it| it.uses_falx && it.krate != "falx" && it.mentions(&heap))
     }
 }
 

@@ -12,12 +12,15 @@ use crate::sources::{Sources, Unit};
 
 /// The Rust path of a symbol, or the symbol itself if it is not mangled.
 pub fn demangle(symbol: &str) -> String {
-    // LLVM adds suffixes to keep names distinct.
-    let stem = symbol.split('.').next().unwrap_or(symbol);
-    match rustc_demangle::try_demangle(stem) {
+    match rustc_demangle::try_demangle(stem(symbol)) {
         Ok(path) => format!("{path:#}"),
         Err(_) => symbol.to_owned(),
     }
+}
+
+/// A name without the suffixes that LLVM adds to keep names distinct.
+pub fn stem(name: &str) -> &str {
+    name.split('.').next().unwrap_or(name)
 }
 
 /// What a mention of a function or variable refers to.
@@ -147,6 +150,11 @@ impl<'c> Symbols<'c> {
         let indices = (0..units.len()).filter(|&index| units[index].krate == library::CRATE);
         let name = path.rsplit("::").next().unwrap_or(path);
         self.search(indices, &format!("{}{name}", name.len()), find)
+    }
+
+    /// The unit that defines a function or variable.
+    pub fn home(&self, definition: Value<'c>) -> Option<&'c Unit> {
+        self.homes.get(&definition).copied()
     }
 
     /// The Rust path of a function or variable.

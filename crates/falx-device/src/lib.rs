@@ -9,6 +9,7 @@ pub mod approx;
 pub mod atomic;
 pub mod classes;
 pub mod closure;
+pub mod counts;
 pub mod cpu;
 pub mod entry;
 pub mod fail;
@@ -18,6 +19,7 @@ pub mod hooks;
 pub mod intrinsics;
 pub mod math;
 pub mod memory;
+pub mod mirror;
 pub mod text;
 #[cfg(target_arch = "x86_64")]
 pub mod x86;

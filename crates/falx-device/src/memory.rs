@@ -53,3 +53,10 @@ pub fn atomic(start: *mut u8, element_size: usize) -> *mut u8 {
 pub fn in_group(element: *mut u8) -> *mut u8 {
     element
 }
+
+/// The pointer for an address on the device. In a mirrored kernel, the compiler takes any other pointer
+/// that is made from a number for one of the host's.
+#[inline(always)]
+pub const fn on_device<T>(address: usize) -> *mut T {
+    address as *mut T
+}

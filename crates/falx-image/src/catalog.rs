@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::VERSION;
 use crate::image::{Code, Image};
+use crate::mirror::Mirrored;
 use crate::targets::Targets;
 
 /// Why stored images cannot be read.
@@ -28,7 +29,7 @@ pub enum Error {
 }
 
 /// A place in the program's source.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Source {
     /// The file, as rustc names it.
     pub file: String,
@@ -158,6 +159,8 @@ pub struct Images {
     pub requirements: Vec<Requirement>,
     /// Why its declarations make no sense, on any device.
     pub invalid: Option<String>,
+    /// Set if its images follow the host's addresses.
+    pub mirrored: Option<Mirrored>,
     /// Those for one back end are in the order in which to try them, and end with a general one.
     pub images: Vec<Image>,
 }
@@ -243,6 +246,7 @@ mod tests {
             cache_key: String::new(),
             requirements: Vec::new(),
             invalid: None,
+            mirrored: None,
             obstacles: Vec::new(),
             images: Vec::new(),
         }

@@ -60,7 +60,8 @@ pub struct Kernel {
     pub entry: Entry,
     /// Names the closure. So does its symbol, and its debug type lists what the closure captures.
     pub closure: fn() -> &'static str,
-    /// Its debug type lists the values of the program's that the accessors carry, such as closures.
+    /// Its first debug type lists the values of the program's that the accessors carry or lead to, such
+    /// as closures and residents. Its second is that of the arguments.
     pub carried: fn(),
     /// The size of the value that `entry` takes as its arguments.
     pub arguments_size: usize,
@@ -75,6 +76,8 @@ pub struct Kernel {
     /// Whether it is falx's own, and so trusted to bring a whole sub-group to each of its operations.
     /// It may call a program's closures, but none of those can wait at a barrier.
     pub is_built_in: bool,
+    /// Whether a resident is among its accessors.
+    pub has_residents: bool,
     /// The sub-group size that it requires, or 0 if it takes the device's own.
     pub sub_group_size: usize,
     /// What it declares about its indirect calls.
@@ -96,13 +99,14 @@ impl Kernel {
             id: TypeId::of::<Id>(),
             entry,
             closure: closure::<F>,
-            carried: carried::<Carried, F>,
+            carried: carried::<Carried, Arguments>,
             arguments_size: size_of::<Arguments>(),
             arguments_align: align_of::<Arguments>(),
             dimensions,
             float_mode,
             is_grouped: false,
             is_built_in: false,
+            has_residents: false,
             sub_group_size: 0,
             calls: Calls::DEFAULT,
         }
@@ -121,6 +125,14 @@ impl Kernel {
         }
     }
 
+    /// The same kernel, with residents among its accessors or without.
+    pub const fn with_residents(self, has_residents: bool) -> Self {
+        Self {
+            has_residents,
+            ..self
+        }
+    }
+
     /// The same kernel, with work-groups or without.
     pub const fn grouped(self, is_grouped: bool, sub_group_size: usize) -> Self {
         Self {
@@ -135,8 +147,9 @@ fn closure<F>() -> &'static str {
     std::any::type_name::<F>()
 }
 
-/// With `F`, it is instantiated beside [`closure`], in a crate that is built with debug types.
-fn carried<Carried, F>() {}
+/// The arguments include the closure, so it is instantiated beside [`closure`], in a crate that is built
+/// with debug types.
+fn carried<Carried, Arguments>() {}
 
 /// A trait whose objects a kernel calls. Mentioning it gives the kernel all its [`Class`]es.
 #[repr(C)]

@@ -20,6 +20,13 @@ pub enum Cause {
     Misaligned,
     /// The work-items of its sub-group met in operations of different kinds.
     Mismatch,
+    /// It followed an address that the mirror does not have. Here and below, `detail` indexes the
+    /// kernel's [sites](crate::mirror::Mirrored::sites).
+    Stray,
+    /// It used an atomic or a lock that the host may be using too.
+    HostAtomic,
+    /// It asked for a `Once` of the host's that is not complete.
+    Incomplete,
 }
 
 /// How many [slots](message::slot) the message of a panic can have.
@@ -96,6 +103,9 @@ impl Failure {
             UnknownCallee,
             Misaligned,
             Mismatch,
+            Stray,
+            HostAtomic,
+            Incomplete,
         ]
         .into_iter()
         .find(|&cause| cause as u32 == self.cause)?;

@@ -7,6 +7,7 @@ use std::ptr::null_mut;
 
 use crate::failure::Failure;
 use crate::group::{Group, Member};
+use crate::mirror::Header;
 use crate::output::Output;
 
 /// Runs the work-items of `work`, in order.
@@ -91,6 +92,8 @@ pub struct Launch {
     pub origin: [usize; 3],
     /// For PTX, how much of the range lies from `origin` on, or `u32::MAX` if that is less.
     pub extent: [u32; 3],
+    /// The bits of the [aspects](crate::catalog::Aspect) that the device does not have.
+    pub missing_aspects: u32,
     /// For an image that [strides](crate::image::Ptx::strides), how many threads all the grids have.
     pub stride: usize,
     /// Set by the first work-item that fails, or when a gate has failed.
@@ -107,8 +110,8 @@ pub struct Launch {
     /// How many bytes of stack a recursive kernel may use before it fails. The device must provide
     /// this much and the image's own `stack` on top.
     pub stack_size: usize,
-    /// The bits of the [aspects](crate::catalog::Aspect) that the device does not have.
-    pub missing_aspects: u32,
+    /// For a mirrored kernel, and otherwise null.
+    pub mirror: *mut Header,
     /// The shape of its work-groups.
     pub group: Group,
 }

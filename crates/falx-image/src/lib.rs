@@ -10,10 +10,12 @@
 //! - [`sections`]: where in the executable those are.
 //! - [`launch`]: what a running kernel is given.
 //! - [`group`]: what it is given besides, if it has work-groups.
+//! - [`mirror`], [`constants`] and [`symbols`]: what it is given if it follows the host's addresses.
 //! - [`failure`], [`output`] and [`message`]: what it gives back.
 
 pub mod calls;
 pub mod catalog;
+pub mod constants;
 pub mod descriptor;
 pub mod failure;
 pub mod float;
@@ -24,11 +26,13 @@ pub mod inputs;
 pub mod interval;
 pub mod launch;
 pub mod message;
+pub mod mirror;
 pub mod output;
 pub mod sections;
 pub mod spirv;
+pub mod symbols;
 pub mod targets;
 
 /// The version of this contract. It guards executables that another `cargo falx` inspects. In a
 /// build, the tool compares the library's sources with those that it was itself built with.
-pub const VERSION: u64 = 2;
+pub const VERSION: u64 = 3;

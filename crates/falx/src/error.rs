@@ -16,7 +16,8 @@ pub enum ErrorKind {
     KernelNotSupported,
     /// A range lies outside its buffer, or does not match its launch or its element type.
     InvalidRange,
-    /// A virtual pointer is null, misaligned, outside every live block, or of the wrong type.
+    /// A virtual pointer is null, misaligned, outside every live block, or of the wrong type. Or a
+    /// work-item followed an address of the host's that did not reach its device.
     InvalidPointer,
     /// One command would both read and change an element, or change it twice.
     OverlappingAccess,
@@ -31,13 +32,13 @@ pub enum ErrorKind {
     Deadlock,
     /// A kernel or a host task panicked.
     Panic,
-    /// A work-item reached code that only the host can run.
+    /// A work-item reached code that only the host can run, or an atomic or a lock that is the host's.
     HostOnly,
     /// A work-item called a method in a set that its kernel has not declared.
     UndeclaredSet,
     /// A work-item recursed past the launch's stack size.
     StackOverflow,
-    /// A work-item allocated past the launch's heap size.
+    /// A work-item allocated past the launch's heap size, or a resident has outgrown its device.
     HeapExhausted,
     /// A work-item called an object or function whose id names nothing.
     UnknownCallee,

@@ -27,6 +27,7 @@ mod graph;
 mod interop;
 mod kernel;
 pub mod mappers;
+mod mirror;
 mod runtime;
 
 pub use api::accessor::local::Local;
@@ -39,11 +40,13 @@ pub use api::device::Device;
 pub use api::discovery::{Absence, Discovery, discover};
 pub use api::event::{Event, Timing};
 pub use api::grouped::Grouped;
+pub use api::heap::Heap;
 pub use api::host::{HostRead, HostWrite};
 pub use api::nd_range::NdRange;
 pub use api::options;
 pub use api::queue::{Queue, QueueBuilder};
 pub use api::recording::Recording;
+pub use api::resident::{Resident, ResidentMut, ResidentRef};
 #[cfg(feature = "sim")]
 pub use api::simulator::Simulator;
 pub use api::submission::Submission;

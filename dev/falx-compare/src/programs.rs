@@ -28,6 +28,9 @@ pub enum Program {
     CudaSwitchRaytrace,
     CubeCl,
     Dpcpp,
+    Residents,
+    SystemHeap,
+    CudaResidents,
 }
 
 enum Recipe {
@@ -68,6 +71,15 @@ impl Program {
                 Nvcc("raytrace/main.cu", &["-DSWITCH"]),
             ),
             Self::CubeCl => ("cubecl_peer", Recipe::CubeCl),
+            Self::Residents => (
+                "falx-residents",
+                Falx(&["--package", "falx-residents", "--bin", "falx-residents"]),
+            ),
+            Self::SystemHeap => (
+                "system-heap",
+                Falx(&["--package", "falx-residents", "--bin", "system-heap"]),
+            ),
+            Self::CudaResidents => ("cuda_residents", Nvcc("residents.cu", &[])),
             Self::Dpcpp => ("dpcpp_peer", Icpx("dpcpp_peer.cpp")),
         }
     }

@@ -79,7 +79,7 @@ fn table(
     Table { name, peer, rows }
 }
 
-pub fn all() -> [Suite; 6] {
+pub fn all() -> [Suite; 7] {
     let suite = |name, device, tables| Suite {
         name,
         device,
@@ -90,6 +90,7 @@ pub fn all() -> [Suite; 6] {
         broad::on_nvidia(),
         broad::on_cpu(),
         suite("cuda", "cuda", on_nvidia()),
+        suite("residents", "cuda", with_residents()),
         suite("cpu", "cpu", on_cpu()),
         suite("dpcpp", "cpu", beside_dpcpp()),
         suite("opencl", "opencl", on_opencl()),
@@ -166,6 +167,38 @@ fn on_nvidia() -> Vec<Table> {
         table("cubecl", Some("CubeCL"), cubecl),
         table("others", None, classes().into_iter().chain(others)),
         table("pointers", None, tree_walks()),
+    ]
+}
+
+fn with_residents() -> Vec<Table> {
+    let pair =
+        |workload, program, peer| row(Run::new(Residents, workload), None).against(program, peer);
+    let cuda = [
+        pair("box_tree", CudaResidents, "box_tree").note(": 2²⁴ lookups among 10⁶ `Box`es"),
+        pair("boxed_calls", CudaResidents, "boxed_calls")
+            .note(": 2²² `Box<dyn Trait>`s, against objects made by `new`"),
+    ];
+    let rayon = [
+        pair("hash_map", Residents, "rayon_hash_map").note(": 2²⁴ lookups among 10⁶ entries"),
+        pair("btree_map", Residents, "rayon_btree_map"),
+        pair("agents", Residents, "rayon_agents")
+            .note(": 10⁶ agents and 100 steps, with transfers"),
+        pair("agents_light", Residents, "rayon_agents_light").note(", which see 1 cell and not 9"),
+        pair("agents_heavy", Residents, "rayon_agents_heavy").note(", which see 49"),
+    ];
+    let others = [
+        pair("resident_triad", Residents, "buffer_triad").note(", against buffers"),
+        pair("upload_plain", Residents, "upload_buffer").note(": 1 GiB of `f32`, against a buffer"),
+        pair("upload_blocks", Residents, "clone_blocks").note(": 10⁶ `String`s, against `clone()`"),
+        pair("upload_blocks_10", Residents, "clone_blocks_10").note(": 10⁷"),
+        pair("heap_time", SystemHeap, "heap_time")
+            .note(": `falx::Heap`, against glibc's allocator"),
+        pair("heap_memory", SystemHeap, "heap_memory").note(": its peak"),
+    ];
+    vec![
+        table("cuda", Some("CUDA C++"), cuda),
+        table("rayon", Some("Rayon"), rayon),
+        table("others", Some("Peer"), others),
     ]
 }
 

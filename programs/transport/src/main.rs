@@ -3,10 +3,12 @@
 
 mod bank;
 mod problems;
-mod region;
 
 use anyhow::{Result, ensure};
-use falx::Queue;
+use falx::{Queue, Resident};
+
+#[global_allocator]
+static HEAP: falx::Heap = falx::Heap::new();
 
 const USAGE: &str = "\
 usage: transport [OPTIONS]
@@ -42,7 +44,9 @@ fn main() -> Result<()> {
     println!("problem       estimate   error     exact  histories unlike Rayon's");
     for problem in problems::all() {
         let (name, exact) = (problem.name, problem.exact);
+        let problem = Resident::new(problem);
         let particles = bank::on_device(&q, &problem, count)?;
+        let problem = problem.into_inner()?;
         ensure!(particles.len() == count, "{name}: particles were lost");
         let (mean, error) = estimate(particles.iter().map(problem.score));
         let astray = (particles.iter().zip(bank::with_rayon(&problem, count)))

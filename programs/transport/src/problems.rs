@@ -7,12 +7,11 @@ use physics::medium::{Grey, Haze, Hydrogen};
 use physics::particle::{Fate, Particle};
 use physics::solid::{Cuboid, Sphere};
 use physics::source::Source;
-
-use crate::region::Region;
+use physics::zone::Zone;
 
 pub struct Problem {
     pub name: &'static str,
-    pub zones: Vec<Region>,
+    pub zones: Vec<Zone>,
     pub source: Source,
     /// What a finished history counts for.
     pub score: fn(&Particle) -> f64,
@@ -33,7 +32,7 @@ fn grey(cross_section: f64, albedo: f64) -> Grey {
 
 /// The share of particles that pass through shells of absorbers.
 fn shield() -> Problem {
-    let shell = |radius, cross_section| Region::new(Sphere { radius }, grey(cross_section, 0.0));
+    let shell = |radius, cross_section| Zone::new(Sphere { radius }, grey(cross_section, 0.0));
     Problem {
         name: "shield",
         zones: vec![shell(1.0, 0.3), shell(3.0, 0.05), shell(3.5, 1.2)],
@@ -57,7 +56,7 @@ fn albedo() -> Problem {
     let half_size = DVec3::INFINITY.with_z(DEPTH);
     Problem {
         name: "albedo",
-        zones: vec![Region::new(Cuboid { half_size }, grey(1.0, ALBEDO))],
+        zones: vec![Zone::new(Cuboid { half_size }, grey(1.0, ALBEDO))],
         source: Source::Beam(DEPTH),
         score: |it| f64::from(it.fate == Some(Fate::Leaked)),
         exact: 1.0 - (-integral / PI).exp() * (1.0 - ALBEDO).sqrt(),
@@ -77,7 +76,7 @@ fn moderation() -> Problem {
     );
     Problem {
         name: "moderation",
-        zones: vec![Region::new(Cuboid { half_size }, hydrogen)],
+        zones: vec![Zone::new(Cuboid { half_size }, hydrogen)],
         source: Source::Centre,
         score: |it| f64::from(it.fate == Some(Fate::Thermalized)),
         exact: albedo * (cutoff / Particle::BIRTH_ENERGY).powf(1.0 - albedo),
@@ -95,9 +94,9 @@ fn mean_path() -> Problem {
     Problem {
         name: "mean_path",
         zones: vec![
-            Region::new(Sphere { radius: 0.8 }, haze(3.0, -0.4)),
-            Region::new(Cuboid { half_size }, grey(1.5, 1.0)),
-            Region::new(Sphere { radius }, haze(0.8, 0.7)),
+            Zone::new(Sphere { radius: 0.8 }, haze(3.0, -0.4)),
+            Zone::new(Cuboid { half_size }, grey(1.5, 1.0)),
+            Zone::new(Sphere { radius }, haze(0.8, 0.7)),
         ],
         source: Source::Bath { zone: 2, radius },
         score: |it| it.path,

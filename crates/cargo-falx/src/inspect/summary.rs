@@ -142,6 +142,7 @@ pub mod tests {
                 function: "app::area".into(),
             }],
             invalid: None,
+            mirrored: None,
             obstacles: vec![Obstacle {
                 kind: ObstacleKind::HostOnly,
                 what: "the C function `open`".into(),

@@ -12,6 +12,7 @@ pub mod integers;
 pub mod liveness;
 pub mod lockstep;
 pub mod order;
+pub mod provenance;
 pub mod ranges;
 pub mod stack;
 #[cfg(test)]

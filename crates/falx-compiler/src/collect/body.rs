@@ -62,7 +62,16 @@ impl<'c> Collector<'_, 'c> {
                 if let Some(lines) = &mut self.lines {
                     builder.set_location(lines.translate(instruction));
                 }
+                let shared = self.is_mirrored.then(|| self.sharing(instruction));
                 let result = match instruction.opcode() {
+                    opcode if let Some(sharing) = shared.transpose()?.flatten() => {
+                        let first = self.operands([instruction.operand(0)], &builder, &locals)?[0];
+                        let result = self.share(sharing, instruction, first, &builder)?;
+                        if opcode == Some(Opcode::LLVMInvoke) {
+                            builder.jump(blocks[&successors(*block)[0]]);
+                        }
+                        result
+                    }
                     Some(Opcode::LLVMPHI) => {
                         phis.push(instruction);
                         builder.phi(instruction.ty())

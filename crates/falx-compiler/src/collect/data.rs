@@ -3,11 +3,14 @@
 use rustc_hash::FxHashSet;
 
 use super::policy::Problem;
-use super::{Collector, features};
-use crate::descriptors;
-use crate::llvm::{Builder, Kind, Result, Value};
+use super::{Collector, OBSTACLE, features};
+use crate::llvm::{Builder, Exposure, Kind, Result, Value};
 use crate::symbols::{Symbol, Symbols};
 use crate::toolchain::assumptions::{Role, roles};
+use crate::{descriptors, library};
+
+const MIRROR_IT: &str = "read it before the launch and capture the value, or let kernels see it by \
+    adding `#[global_allocator] static HEAP: falx::Heap = falx::Heap::new();` to the program";
 
 fn is_global(value: Value<'_>) -> bool {
     value.is_function() || value.is_variable() || value.kind() == Kind::LLVMGlobalAliasValueKind
@@ -27,7 +30,11 @@ impl<'c> Collector<'_, 'c> {
         match self.host_state(constant)? {
             None => self.copy_constant(constant, false),
             Some(problem) => {
-                builder.call(self.obstacle(problem), &[]);
+                let is_static = problem.help == MIRROR_IT;
+                let obstacle = builder.call(self.obstacle(problem), &[]).callee();
+                let number = obstacle.name().strip_prefix(OBSTACLE).filter(|_| is_static);
+                self.statics
+                    .extend(number.and_then(|it| it.parse::<usize>().ok()));
                 Ok(constant.ty().poison())
             }
         }
@@ -44,7 +51,11 @@ impl<'c> Collector<'_, 'c> {
                 stack.extend(next.operands());
             } else if next.through_alias().is_variable() {
                 let symbol = self.symbols.resolve(next)?;
-                if let problem @ Some(_) = why_not_copied(self.symbols, &symbol)? {
+                let problem = why_not_copied(self.symbols, &symbol)?;
+                if problem
+                    .as_ref()
+                    .is_some_and(|it| !self.is_mirrored || it.help != MIRROR_IT)
+                {
                     return Ok(problem);
                 }
                 stack.extend(symbol.value.initializer());
@@ -57,7 +68,7 @@ impl<'c> Collector<'_, 'c> {
     fn copy_constant(&mut self, constant: Value<'c>, in_vtable: bool) -> Result<Value<'c>> {
         if is_global(constant) {
             return match constant.through_alias().is_function() {
-                true => self.function(constant, !in_vtable),
+                true => self.address_of(constant, !in_vtable),
                 false => self.variable(constant, in_vtable),
             };
         }
@@ -71,7 +82,8 @@ impl<'c> Collector<'_, 'c> {
     }
 
     fn variable(&mut self, mention: Value<'c>, in_vtable: bool) -> Result<Value<'c>> {
-        let original = self.symbols.resolve(mention)?.value;
+        let symbol = self.symbols.resolve(mention)?;
+        let original = symbol.value;
         if let Some(&copy) = self.copies.get(&original) {
             return Ok(copy);
         }
@@ -82,13 +94,22 @@ impl<'c> Collector<'_, 'c> {
         }
         // rustc numbers anonymous constants by unit, so their names change with unrelated edits.
         let name = Some(original.name()).filter(|name| name.starts_with("_R"));
-        let copy = (self.module).add_variable(name.unwrap_or("constant"), original.value_type());
+        let is_hosts = self.is_mirrored && why_not_copied(self.symbols, &symbol)?.is_some();
+        let name = match is_hosts {
+            true => format!("{}{}", library::mirror::STATIC, original.name()),
+            false => name.unwrap_or("constant").to_owned(),
+        };
+        let copy = self.module.add_variable(&name, original.value_type());
         copy.copy_properties(original);
+        if is_hosts {
+            // Its first contents serve only if the host's optimizer has found that they never change.
+            copy.set_exposure(Exposure::Opaque);
+        }
         self.copies.insert(original, copy);
         let contents = original
             .initializer()
             .expect("foreign statics are obstacles");
-        let in_vtable = in_vtable || original.name().starts_with("vtable.");
+        let in_vtable = in_vtable || is_hosts || original.name().starts_with("vtable.");
         copy.set_initializer(self.copy_constant(contents, in_vtable)?);
         Ok(copy)
     }
@@ -121,7 +142,10 @@ fn why_not_copied<'c>(symbols: &mut Symbols<'c>, symbol: &Symbol<'c>) -> Result<
         let name = path.split("::{K#").next().unwrap_or(path);
         format!("the thread-local `{name}`")
     } else {
-        format!("the mutable static `{path}`")
+        return Ok(Some(Problem {
+            what: format!("the mutable static `{path}`"),
+            help: MIRROR_IT,
+        }));
     };
     Ok(Some(Problem {
         what,

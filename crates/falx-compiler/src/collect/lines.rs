@@ -3,8 +3,6 @@
 //! rustc's own debug information is left behind: it is large, and it holds a checksum of each file,
 //! which would change every kernel's hash with any edit.
 
-use std::iter::successors;
-
 use falx_image::catalog::Source;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -39,7 +37,15 @@ pub fn is_standard(location: Metadata<'_>) -> bool {
     paths
         .into_iter()
         .flatten()
-        .any(|path| path.starts_with("/rustc/"))
+        .any(|path| path.starts_with("/rustc/") || path.starts_with("/rust/deps/"))
+}
+
+/// The innermost line of an instruction that is not the standard library's, or else its own.
+pub fn user_source(instruction: Value<'_>) -> Option<Source> {
+    let location = instruction.location()?;
+    let is_users = |frame: &Metadata<'_>| !is_standard(*frame) && frame.line() != 0;
+    let frame = location.frames().find(is_users).unwrap_or(location);
+    source_of(frame.scope(), frame.line())
 }
 
 pub fn source_of(scope: Metadata<'_>, line: u32) -> Option<Source> {
@@ -82,7 +88,7 @@ impl<'c> Lines<'c> {
         if let Some(&known) = self.locations.get(&location) {
             return known;
         }
-        let frames: Vec<Metadata<'c>> = successors(Some(location), |it| it.inlined_at()).collect();
+        let frames: Vec<Metadata<'c>> = location.frames().collect();
         for frame in &frames {
             self.look_for_closure(frame.scope());
         }

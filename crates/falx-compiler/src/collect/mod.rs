@@ -8,27 +8,33 @@
 mod assembly;
 mod body;
 mod data;
+mod erased;
 mod features;
 mod functions;
+mod hosted;
 mod indirect;
 mod lines;
 mod policy;
+mod sharing;
 mod trail;
 
 use std::collections::VecDeque;
 
-use falx_image::catalog::{Obstacle, ObstacleKind, Requirement, Source};
+use falx_image::catalog::{Frame, Obstacle, ObstacleKind, Requirement, Source};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::indirect::GUARD;
 use self::lines::Lines;
+pub use self::lines::user_source;
 use self::policy::Problem;
 use self::trail::{Step, Trail};
+use crate::captures::Types;
 use crate::descriptors::Descriptors;
 use crate::library;
 use crate::llvm::{Error, Exposure, Module, Result, Value};
 use crate::sets::Set;
 use crate::symbols::Symbols;
+use crate::toolchain::assumptions::{self, Role};
 
 /// The name of an obstacle's function, before its number.
 pub const OBSTACLE: &str = "falx.obstacle.";
@@ -42,10 +48,12 @@ pub struct Findings {
     pub obstacles: Vec<Obstacle>,
     /// What it needs of a device for its own code.
     pub requirements: Vec<Requirement>,
+    /// The numbers of the obstacles that a mirrored kernel would not have.
+    pub statics: Vec<usize>,
 }
 
 /// Fills `module` with `entry` and what it reaches. `closure` is the path of the kernel's closure,
-/// and `sets` are those that it declares.
+/// and `sets` are those that it declares. It is collected as a mirrored kernel if its types are given.
 pub fn kernel<'c>(
     symbols: &mut Symbols<'c>,
     descriptors: &Descriptors<'c>,
@@ -53,12 +61,17 @@ pub fn kernel<'c>(
     entry: Value<'c>,
     closure: &str,
     sets: &[Set],
+    mirrored: Option<Types<'c>>,
 ) -> Result<Findings> {
     let mut collector = Collector::new(symbols, descriptors, module, &|_| false);
     collector.lines = Some(Lines::new(module, closure));
     collector.features = entry.attribute_text("target-features").unwrap_or_default();
+    collector.is_mirrored = mirrored.is_some();
     let root = collector.function(entry, true)?;
     collector.finish()?;
+    if let Some(types) = mirrored {
+        collector.add_host_callees(types)?;
+    }
     // A kernel that never asks calls such functions whatever the answer would be.
     for obstacle in &mut collector.obstacles {
         obstacle.behind_detection &= collector.asks_for_features;
@@ -70,6 +83,7 @@ pub fn kernel<'c>(
         source: collector.lines.and_then(Lines::closure_source),
         obstacles: collector.obstacles,
         requirements,
+        statics: collector.statics,
     })
 }
 
@@ -132,6 +146,10 @@ struct Collector<'a, 'c> {
     trail: Trail<'c>,
     lines: Option<Lines<'c>>,
     obstacles: Vec<Obstacle>,
+    /// As [`Findings::statics`].
+    statics: Vec<usize>,
+    /// Whether the kernel follows the host's addresses.
+    is_mirrored: bool,
 }
 
 impl<'a, 'c> Collector<'a, 'c> {
@@ -156,6 +174,8 @@ impl<'a, 'c> Collector<'a, 'c> {
             trail: Trail::default(),
             lines: None,
             obstacles: Vec::new(),
+            statics: Vec::new(),
+            is_mirrored: false,
         }
     }
 
@@ -172,12 +192,16 @@ impl<'a, 'c> Collector<'a, 'c> {
 
     /// A function that fails with `problem`, for the instruction being copied.
     fn obstacle(&mut self, problem: Problem) -> Value<'c> {
+        let chain = self.trail.chain(self.module.context);
+        // The host's `Once` fails before it gets here, and nothing waits for a kernel's own.
+        let is_in_once = |frame: &Frame| assumptions::has(Role::Completion, &frame.function);
+        let is_unlikely = self.is_mirrored && chain.iter().any(is_in_once);
         self.add_obstacle(Obstacle {
             kind: ObstacleKind::HostOnly,
             what: problem.what,
             help: problem.help.to_owned(),
-            chain: self.trail.chain(self.module.context),
-            indirect: self.trail.is_indirect(),
+            chain,
+            indirect: self.trail.is_indirect() || is_unlikely,
             behind_detection: self.trail.step(true).needs_features,
         })
     }

@@ -1,6 +1,6 @@
 //! What becomes of the functions, statics and assembly that only make sense on the host.
 
-use crate::toolchain::assumptions::{Role, roles};
+use crate::toolchain::assumptions::{self, Role, roles};
 
 /// Functions of C, of LLVM and of falx that have a stand-in in the device library. Those of std are
 /// in [`crate::toolchain::assumptions`].
@@ -14,6 +14,15 @@ const HOOKS: &[(&str, &str)] = &[
     ("llvm.x86.sse2.pause", "hooks::nothing"),
     ("falx_device::intrinsics::in_image", "hooks::yes"),
     ("falx_device::closure::unwind_if_failed", "hooks::nothing"),
+];
+
+/// The parts of falx that only the host runs.
+const RUNTIME: [&str; 5] = [
+    "falx::api::queue::",
+    "falx::backend::",
+    "falx::mirror::",
+    "falx::runtime::",
+    "falx_heap::",
 ];
 
 /// The intrinsic that asks which registers the operating system saves.
@@ -43,12 +52,14 @@ pub fn asks_for_features(path: &str) -> bool {
     path == XGETBV || roles(path).any(|role| matches!(role, Role::Detection(_)))
 }
 
-/// Why the function at `path` needs the host, if it is in a part of std that does.
+/// Why the function at `path` needs the host, if it is in a part of std or of falx that does.
 pub fn host_only(path: &str) -> Option<Problem> {
-    let needs = roles(path).find_map(|role| match role {
+    let of_std = roles(path).find_map(|role| match role {
         Role::HostOnly(needs) => Some(needs),
         _ => None,
-    })?;
+    });
+    let is_runtime = RUNTIME.iter().any(|it| assumptions::matches(it, path));
+    let needs = of_std.or(is_runtime.then_some("falx's runtime"))?;
     roles(path)
         .all(|role| role != Role::Harmless)
         .then(|| Problem {

@@ -3,6 +3,7 @@
 pub mod aspects;
 pub mod atomics;
 pub mod barriers;
+pub mod constants;
 pub mod groups;
 pub mod host;
 pub mod implicit;

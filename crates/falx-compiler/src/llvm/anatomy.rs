@@ -153,6 +153,20 @@ impl<'c> Value<'c> {
 
     /// The number of the attribute `name` at one place of a function or a call, if it is there.
     pub fn attribute_number(self, place: Place, name: &str) -> Option<u64> {
+        let found = self.attribute_named(place, name)?;
+        Some(match llvm!(LLVMIsTypeAttribute(found.0)) {
+            0 => llvm!(LLVMGetEnumAttributeValue(found.0)),
+            _ => 0,
+        })
+    }
+
+    /// The same for an attribute that has a type, such as `sret`.
+    pub fn attribute_type(self, place: Place, name: &str) -> Option<Type<'c>> {
+        let found = self.attribute_named(place, name)?;
+        Some(Type::new(llvm!(LLVMGetTypeAttributeValue(found.0))))
+    }
+
+    fn attribute_named(self, place: Place, name: &str) -> Option<super::attribute::Attribute<'c>> {
         let kind = llvm!(LLVMGetEnumAttributeKindForName(
             name.as_ptr().cast(),
             name.len()
@@ -160,10 +174,6 @@ impl<'c> Value<'c> {
         let is_it = |raw| {
             llvm!(LLVMIsStringAttribute(raw)) == 0 && llvm!(LLVMGetEnumAttributeKind(raw)) == kind
         };
-        let found = self.attributes(place).into_iter().find(|it| is_it(it.0))?;
-        Some(match llvm!(LLVMIsTypeAttribute(found.0)) {
-            0 => llvm!(LLVMGetEnumAttributeValue(found.0)),
-            _ => 0,
-        })
+        self.attributes(place).into_iter().find(|it| is_it(it.0))
     }
 }

@@ -182,3 +182,26 @@ impl<'c> Value<'c> {
         (self, 0)
     }
 }
+
+impl<'c> super::Builder<'c> {
+    /// Computes what a compound constant would be with other operands, which need not be constants.
+    pub fn rebuild(&self, constant: Value<'c>, operands: &[Value<'c>]) -> Result<Value<'c>> {
+        let (ty, members) = (constant.ty(), (0..).zip(operands));
+        Ok(match constant.opcode() {
+            None if ty.is_vector() => members.fold(ty.poison(), |all, (index, &lane)| {
+                self.set_lane(all, self.context.int(32).constant(index.into()), lane)
+            }),
+            None => members.fold(ty.poison(), |all, (index, &it)| {
+                self.set_field(all, index, it)
+            }),
+            Some(Opcode::LLVMGetElementPtr) => self.step(constant.indexed_type(), operands),
+            Some(cast @ (Opcode::LLVMPtrToInt | Opcode::LLVMIntToPtr | Opcode::LLVMTrunc)) => {
+                self.convert(cast, operands[0], ty)
+            }
+            Some(opcode @ (Opcode::LLVMAdd | Opcode::LLVMSub | Opcode::LLVMXor)) => {
+                self.operate(opcode, operands[0], operands[1])
+            }
+            other => return Err(Error(format!("cannot copy a constant {other:?}"))),
+        })
+    }
+}

@@ -339,3 +339,57 @@ impl Drop for LineTable<'_> {
         llvm!(LLVMDisposeDIBuilder(self.raw));
     }
 }
+
+impl<'c> Metadata<'c> {
+    /// Where a member is in its type, in bytes.
+    pub fn member_offset(self) -> u64 {
+        llvm!(LLVMDITypeGetOffsetInBits(self.0)) / 8
+    }
+
+    /// Whether this is a node, and not a string or a constant.
+    pub fn is_node(self) -> bool {
+        !matches!(
+            self.kind(),
+            MetadataKind::LLVMMDStringMetadataKind
+                | MetadataKind::LLVMConstantAsMetadataMetadataKind
+                | MetadataKind::LLVMLocalAsMetadataMetadataKind
+        )
+    }
+
+    /// Whether this is the type of a function.
+    pub fn is_signature(self) -> bool {
+        matches!(self.kind(), MetadataKind::LLVMDISubroutineTypeMetadataKind)
+    }
+
+    /// This location, and then each call that it was inlined through.
+    pub fn frames(self) -> impl Iterator<Item = Self> + use<'c> {
+        std::iter::successors(Some(self), |it| it.inlined_at())
+    }
+}
+
+impl Context {
+    /// What the debug information calls a variable.
+    pub fn debug_name<'c>(&'c self, variable: Value<'c>) -> Option<String> {
+        Some(self.string(self.parts(self.description(variable)?)[1]))
+    }
+
+    /// The type that the debug information gives a variable.
+    pub fn debug_type<'c>(&'c self, variable: Value<'c>) -> Option<Metadata<'c>> {
+        self.parts(self.description(variable)?)[3]
+    }
+
+    fn description<'c>(&'c self, variable: Value<'c>) -> Option<Metadata<'c>> {
+        let mut len = 0;
+        let entries = llvm!(LLVMGlobalCopyAllMetadata(variable.0, &mut len));
+        let is_debug = |&index: &u32| {
+            llvm!(LLVMValueMetadataEntriesGetKind(entries, index)) == self.kind_id("dbg")
+        };
+        let expression = (0..len as u32).find(is_debug);
+        let expression =
+            expression.map(|it| llvm!(LLVMValueMetadataEntriesGetMetadata(entries, it)));
+        llvm!(LLVMDisposeValueMetadataEntries(entries));
+        Metadata::maybe(llvm!(LLVMDIGlobalVariableExpressionGetVariable(
+            expression?
+        )))
+    }
+}

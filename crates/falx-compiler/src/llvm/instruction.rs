@@ -186,3 +186,18 @@ impl<'c> Value<'c> {
         }
     }
 }
+
+impl Value<'_> {
+    /// Whether this is a `getelementptr` that stays in its object and never steps back.
+    pub fn is_forward_step(self) -> bool {
+        const IN_BOUNDS: u32 = 1;
+        const NO_UNSIGNED_WRAP: u32 = 4;
+        if self.opcode() != Some(Opcode::LLVMGetElementPtr) {
+            return false;
+        }
+        let flags = llvm!(LLVMGEPGetNoWrapFlags(self.0));
+        let is_ahead = |index: Self| index.as_int().is_some_and(|it| it < 1 << 31);
+        flags & IN_BOUNDS != 0
+            && (flags & NO_UNSIGNED_WRAP != 0 || self.operands().skip(1).all(is_ahead))
+    }
+}

@@ -90,6 +90,11 @@ impl<'c> Module<'c> {
         )))
     }
 
+    pub fn variable(&self, name: &str) -> Option<Value<'c>> {
+        let (start, len) = (name.as_ptr().cast(), name.len());
+        Value::maybe(llvm!(LLVMGetNamedGlobalWithLength(self.raw, start, len)))
+    }
+
     /// The direct calls to the function `name`.
     pub fn calls_to(&self, name: &str) -> Vec<Value<'c>> {
         self.function(name).map(Value::callers).unwrap_or_default()

@@ -3,17 +3,19 @@
 //! Detection itself is a constant "no" on a device. Once LLVM can see that through the cache in
 //! between, it removes the code for processors that have more.
 
+use crate::library;
 use crate::llvm::{Module, Opcode, Ordering, Value};
 
 /// The name of a cache that has been dealt with, before its own.
 const SETTLED: &str = "falx.settled.";
 
-/// The only mutable statics that `collect` lets through are such caches, and std's own counters.
+/// The only mutable statics that an image has of its own are such caches, and std's own counters.
 /// Returns whether it found out more about any, and then it may do so again after simplification.
 pub fn forget(module: &Module<'_>) -> bool {
     let mut any = false;
     for variable in module.variables() {
-        let is_open = !variable.is_read_only() && !variable.name().starts_with(SETTLED);
+        let is_own = !variable.name().starts_with(library::mirror::STATIC);
+        let is_open = is_own && !variable.is_read_only() && !variable.name().starts_with(SETTLED);
         let (true, Some(contents)) = (is_open, variable.initializer()) else {
             continue;
         };

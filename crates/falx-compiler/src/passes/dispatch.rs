@@ -7,9 +7,14 @@
 use falx_image::failure::Cause;
 use rustc_hash::FxHashMap;
 
+use super::mirror::Functions;
 use crate::analysis::callees::{Callees, classes, through_vtable};
 use crate::library;
 use crate::llvm::{Builder, Module, Place, Result, Type, Value};
+
+/// The host's data can lead to many more functions than a kernel names. Calls that would repeat more than
+/// this many cases between them share one switch.
+const MOST_REPEATED: usize = 24;
 
 /// Objects up to this size are loaded whole before the switch, in place of each method loading its
 /// own fields after it, one divergent branch at a time.
@@ -76,7 +81,13 @@ pub fn end_preloads(module: &Module<'_>) {
 }
 
 /// Lowers every other indirect call, and numbers the functions. Returns whether anything changed.
-pub fn on_addresses(module: &Module<'_>, by_table: bool) -> Result<bool> {
+///
+/// A mirrored kernel passes `hosted`. Its pointers keep the host's addresses, and each call looks up the number.
+pub fn on_addresses(
+    module: &Module<'_>,
+    by_table: bool,
+    mut hosted: Option<&mut Functions>,
+) -> Result<bool> {
     let context = module.context;
     let callees = Callees::new(module);
     let calls: Vec<_> = (indirect_calls(module).into_iter())
@@ -86,15 +97,30 @@ pub fn on_addresses(module: &Module<'_>, by_table: bool) -> Result<bool> {
     let lookups = module.calls_to(library::VTABLE);
     let any = !(calls.is_empty() && numbers.is_empty() && lookups.is_empty());
 
+    let mut sites = FxHashMap::<_, usize>::default();
+    (calls.iter()).for_each(|(_, functions)| *sites.entry(functions.clone()).or_default() += 1);
+    let mut shared = FxHashMap::default();
     for (call, functions) in calls {
-        let number = context
-            .before(call)
-            .pointer_to_int(call.callee(), context.int(64));
-        let cases: Vec<_> = functions.into_iter().map(|it| (numbers[&it], it)).collect();
+        let builder = context.before(call);
+        let mut number = builder.pointer_to_int(call.callee(), context.int(64));
+        let cases: Vec<_> = functions.iter().map(|&it| (numbers[&it], it)).collect();
+        if let Some(hosted) = &mut hosted {
+            number = hosted.look_up(module, &builder, number, &cases);
+            if (sites[&functions] - 1) * cases.len() > MOST_REPEATED {
+                let choose = shared
+                    .entry(functions)
+                    .or_insert_with(|| shared_switch(module, &cases));
+                call.replace(builder.call(*choose, &[call.arguments(), vec![number]].concat()));
+                continue;
+            }
+        }
         call_by_number(module, call, number, &cases, by_table);
     }
     for function in callees.taken {
-        function.replace_address(context.address(numbers[&function]));
+        function.replace_address(match &hosted {
+            Some(_) => Functions::address(module, function),
+            None => context.address(numbers[&function]),
+        });
     }
     for lookup in lookups {
         let choose = switch(
@@ -135,6 +161,21 @@ fn call_by_number<'c>(
     }
     arguments.push(number);
     call.replace(module.context.before(call).call(choose, &arguments));
+}
+
+/// A [`switch`] that calls the function of each case, and that is never inlined.
+fn shared_switch<'c>(module: &Module<'c>, cases: &[(u64, Value<'c>)]) -> Value<'c> {
+    let ty = cases[0].1.value_type();
+    let function = switch(
+        module,
+        ty.result(),
+        &ty.parameters(),
+        cases,
+        |builder, function, arguments| builder.call(function, arguments),
+    );
+    function.remove_attribute("alwaysinline");
+    module.context.mark(function, &["noinline"]);
+    function
 }
 
 /// A function, to be inlined, of `parameters` and a number. It returns what `case` writes for that

@@ -195,12 +195,7 @@ fn call_library<'c>(
     name: &str,
     arguments: &[Value<'c>],
 ) {
-    let types = Vec::from_iter(arguments.iter().map(|it| it.ty()));
-    let function = library::declare(module, name, module.context.void().function(&types));
-    if function.is_declaration() {
-        library::describe(module, function);
-    }
-    builder.call(function, arguments);
+    library::call(module, builder, (name, module.context.void()), arguments);
 }
 
 #[cfg(test)]

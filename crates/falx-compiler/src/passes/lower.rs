@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use falx_image::catalog::Frame;
+use falx_image::mirror::Mirrored;
 
 use super::dump::Runner;
 use super::{aliasing, caches, cold, direct_only, dispatch, float_mode, floats, format};
 use super::{clamps, counters, latches, unroll};
-use super::{obstacles, stack, tables};
+use super::{mirror, obstacles, stack, tables};
 use crate::collect::link;
 use crate::descriptors::Signature;
 use crate::legalize::{groups, math};
@@ -52,7 +53,11 @@ fn optimize(module: &Module<'_>, pipeline: &str) -> Result<()> {
 /// Whether a function is linked before the first simplification. The allocator is not, because LLVM
 /// removes many calls of it while it is only declared. Nor is formatting, which `format` mostly removes.
 fn is_early(name: &str) -> bool {
-    name.starts_with(library::PREFIX) && !name.starts_with(library::HEAP) && !formats(name)
+    name.starts_with(library::PREFIX) && !is_untranslated(name) && !formats(name)
+}
+
+fn is_untranslated(name: &str) -> bool {
+    (library::UNTRANSLATED.iter()).any(|it| name.starts_with(it))
 }
 
 fn formats(name: &str) -> bool {
@@ -65,6 +70,7 @@ pub struct Lowered {
     pub obstacles: Vec<usize>,
     /// An indirect call that it promised not to make.
     pub breach: Option<Frame>,
+    pub mirrored: Option<Mirrored>,
     pub bitcode: Arc<[u8]>,
     /// The module with its indirect calls as [`tables`], if it asks for function pointers.
     pub with_tables: Option<Arc<[u8]>>,
@@ -102,6 +108,9 @@ pub fn run<'c>(
         kernel.force_inline(module.context);
     }
     simplify()?;
+    if signature.is_mirrored && runner.run(module, "once", mirror::trust_static_onces)? {
+        simplify()?;
+    }
     let breach = (signature
         .is_direct_only
         .then(|| direct_only::breach(module)))
@@ -116,16 +125,19 @@ pub fn run<'c>(
         dispatch::end_preloads(module);
     }
 
+    // What takes the host's addresses as they are must not be translated with the rest.
+    let is_due = |name: &str| !(signature.is_mirrored && is_untranslated(name));
+
     // What is linked now may panic in its turn, or call more math.
     loop {
         runner.run(module, "format", format::defer)?;
         module.run(CLEAN_UP, None)?;
         let names = math::needed(symbols, module, signature.float_mode)?;
-        let is_wanted = |name: &str| !formats(name) && !floats::is_formatter(name);
+        let is_wanted = |name: &str| is_due(name) && !formats(name) && !floats::is_formatter(name);
         if !keep(symbols, module, &names, &is_wanted)? {
             // Only now is all the code there that can show where floats are formatted to.
             runner.run(module, "floats", floats::defer)?;
-            if !link(symbols, module, &|name| !formats(name))? {
+            if !link(symbols, module, &|name| is_due(name) && !formats(name))? {
                 break;
             }
         }
@@ -133,13 +145,22 @@ pub fn run<'c>(
             simplify()?;
         }
     }
-    link(symbols, module, &|_| true)?;
+    link(symbols, module, &is_due)?;
 
+    let mut hosted = signature.is_mirrored.then(mirror::Functions::default);
     if runner.try_run(module, "addresses", |it| {
-        dispatch::on_addresses(it, by_pointer)
+        dispatch::on_addresses(it, by_pointer, hosted.as_mut())
     })? {
-        link(symbols, module, &|_| true)?;
+        mirror::forget_host_callees(module);
+        link(symbols, module, &is_due)?;
         specialize()?;
+    }
+    let mut mirrored = None;
+    if let Some(hosted) = hosted {
+        mirrored = Some(runner.try_run(module, "mirror", |it| mirror::translate(it, hosted))?);
+        link(symbols, module, &|name| !formats(name))?;
+        runner.run(module, "lookups", mirror::inline)?;
+        simplify()?;
     }
     let obstacles = runner.run(module, "obstacles", obstacles::define)?;
     runner.run(module, "stack", stack::guard_recursion)?;
@@ -160,6 +181,7 @@ pub fn run<'c>(
     Ok(Lowered {
         obstacles,
         breach,
+        mirrored,
         bitcode: finish(runner, module)?,
         with_tables,
     })

@@ -20,6 +20,7 @@ mod guarded;
 mod latches;
 mod loads;
 pub mod lower;
+mod mirror;
 mod obstacles;
 pub mod pipeline;
 mod stack;

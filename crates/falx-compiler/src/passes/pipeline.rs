@@ -5,7 +5,7 @@ use falx_image::guard::Guard;
 
 use super::dump::Runner;
 use super::target::{Emitted, Kernel, Target};
-use super::{blocks, flatten, guarded, latches, loads, unroll, waits};
+use super::{blocks, flatten, guarded, latches, loads, mirror, unroll, waits};
 use crate::analysis::{calls, stack};
 use crate::legalize::{aspects, groups, implicit, math};
 use crate::library;
@@ -22,6 +22,9 @@ pub fn run(
     let signature = kernel.signature;
     let (abilities, machine) = (target.abilities(signature), target.machine()?);
     machine.adopt(module);
+    if !abilities.verifies_addresses {
+        mirror::unverify(module);
+    }
     let mut guard = None;
     if is_guarded {
         guard = runner.try_run(module, "guarded", |it| {

@@ -15,6 +15,8 @@ pub struct Abilities {
     pub has_every_aspect: bool,
     /// Whether it is told of each access to local memory.
     pub observes_local_memory: bool,
+    /// Whether it checks that each byte of the host's that a work-item uses was brought to it.
+    pub verifies_addresses: bool,
     /// Whether a work-group goes no further than its next barrier once one of its work-items has failed.
     pub ends_failed_groups: bool,
     /// How many neighbouring threads of a launch without work-groups can shuffle.
@@ -37,6 +39,7 @@ impl Abilities {
         has_host_math: false,
         has_every_aspect: true,
         observes_local_memory: false,
+        verifies_addresses: false,
         ends_failed_groups: false,
         partners: 1,
         calls_pointers: false,

@@ -26,11 +26,24 @@ pub enum Role {
     Formatter,
     /// It passes text on to another `fmt::Write`, and looks for nothing in it but newlines.
     Forwarder,
+    /// It is where the atomic types are, whose operations count as their callers'.
+    Atomics,
+    /// Its one atomic operation adds one to the strong count of an `Arc`.
+    Increment,
+    /// Its one atomic operation takes one from that count. If that was the last, it calls `Destroy`.
+    Decrement,
+    /// It takes a reference to an `Arc` whose count is zero, and is never inlined.
+    Destroy,
+    /// Its one atomic operation loads the state of a `Once`.
+    IsComplete,
+    /// It runs the closure of a `Once`, or waits for the thread that does.
+    Completion,
 }
 
 use Role::*;
 
-/// A role, and a path. One that ends in `::` stands for every path that starts with it.
+/// A role, and a path. One that ends in `::` stands for every path that starts with it, and `<_>` for
+/// any generic arguments.
 #[rustfmt::skip]
 pub const PATHS: &[(Role, &str)] = &[
     (Hook("hooks::panic_fmt"), "core::panicking::panic_fmt"),
@@ -71,6 +84,12 @@ pub const PATHS: &[(Role, &str)] = &[
     (FloatText, "core::num::"),
     (Formatter, "<u32 as core::fmt::Display>::fmt"),
     (Forwarder, "<core::fmt::builders::PadAdapter as core::fmt::Write>::write_str"),
+    (Atomics, "core::sync::atomic::"),
+    (Increment, "<alloc::sync::Arc<_> as core::clone::Clone>::clone"),
+    (Decrement, "<alloc::sync::Arc<_> as core::ops::drop::Drop>::drop"),
+    (Destroy, "<alloc::sync::Arc<_>>::drop_slow"),
+    (IsComplete, "<std::sys::sync::once::futex::Once>::is_completed"),
+    (Completion, "<std::sys::sync::once::futex::Once>::call"),
 ];
 
 /// Where std keeps the processor's features once it has found them.
@@ -90,10 +109,19 @@ pub const LAYOUTS: &[(&str, &str)] = &[
     ("template", "a template of `format_args!` has the encoding of Rust 1.95"),
     ("vtable", "a `&dyn Trait` is an address and then a vtable, whose methods follow three words"),
     ("type_id", "`TypeId` is in `core::any`, and holds no address"),
+    ("arc", "an `Arc` is the address of its strong count, and then the rest of a wide pointer"),
+    ("lazy", "the first parameter of a `LazyLock` is the type of its value"),
+    ("once", "a `Once` is 32 bits, which are zero when it is complete"),
 ];
 
 /// Whether `path` is what `listed`, a path of [`PATHS`], stands for.
 pub fn matches(listed: &str, path: &str) -> bool {
+    if let Some((before, after)) = listed.split_once("<_>") {
+        let arguments = path
+            .strip_prefix(before)
+            .and_then(|it| it.strip_suffix(after));
+        return arguments.is_some_and(|it| it.starts_with('<') && it.ends_with('>'));
+    }
     match listed.ends_with("::") && !listed.starts_with('<') {
         // A method's path starts with its type, as in `<&std::fs::File as std::io::Read>::read`.
         true => path.trim_start_matches(['<', '&']).starts_with(listed),
@@ -105,6 +133,11 @@ pub fn matches(listed: &str, path: &str) -> bool {
 pub fn roles(path: &str) -> impl Iterator<Item = Role> {
     let listed = PATHS.iter().filter(move |(_, it)| matches(it, path));
     listed.map(|&(role, _)| role)
+}
+
+/// Whether the item at `path` has `role`.
+pub fn has(role: Role, path: &str) -> bool {
+    roles(path).any(|it| it == role)
 }
 
 /// Whether a path of `role` occurs anywhere in `path`, as that of a trait does in a method's.

@@ -7,7 +7,7 @@ use std::hash::Hash;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use object::{Object, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSymbol};
 
 use self::assumptions::{LAYOUTS, PATHS, Role};
 use crate::error::Error;
@@ -87,7 +87,7 @@ fn build(mut rustc: Command, source: &str, probe: &Path) -> Result<(), Error> {
     let file = probe.with_extension("rs");
     fs::write(&file, source).map_err(Error::file(&file))?;
     // Dead code stays, so that the program has all of std's symbols.
-    let flags = "--edition=2024 --cap-lints=allow -Csymbol-mangling-version=v0 -Clink-dead-code";
+    let flags = "--edition=2024 --cap-lints=allow -Csymbol-mangling-version=v0 -Clink-dead-code -g";
     rustc.args(flags.split(' ')).arg(file).arg("-o").arg(probe);
     let output = rustc.output();
     let output = output.map_err(Error::file(Path::new(rustc.get_program())))?;
@@ -99,13 +99,18 @@ fn build(mut rustc: Command, source: &str, probe: &Path) -> Result<(), Error> {
     Err(unusable(fault))
 }
 
-/// The paths of the functions and statics in an executable.
+/// The paths of the functions and statics in an executable, and of the functions that were inlined.
 fn symbols(program: &Path) -> Result<Vec<String>, Error> {
     let bytes = fs::read(program).map_err(Error::file(program))?;
     let file = object::File::parse(&*bytes)
         .map_err(|error| unusable(format!("its programs cannot be read: {error}")))?;
     let names = file.symbols().filter_map(|symbol| symbol.name().ok());
-    Ok(names.map(demangle).collect())
+    let debug = file
+        .section_by_name(".debug_str")
+        .and_then(|it| it.data().ok());
+    let debug = debug.unwrap_or_default().split(|&byte| byte == 0);
+    let inlined = debug.filter_map(|it| str::from_utf8(it).ok().filter(|it| it.starts_with("_R")));
+    Ok(names.chain(inlined).map(demangle).collect())
 }
 
 #[cfg(test)]

@@ -8,6 +8,7 @@ use std::fmt::{self, Arguments, Display};
 use std::hint::black_box;
 use std::mem::transmute_copy;
 use std::process::ExitCode;
+use std::sync::{Arc, Once};
 
 fn main() -> ExitCode {
     let (number, real) = black_box((7u32, 0.5f32));
@@ -59,6 +60,20 @@ fn main() -> ExitCode {
             let ids = [TypeId::of::<u8>(), TypeId::of::<u16>()];
             type_name::<TypeId>() == "core::any::TypeId"
                 && (0..2).all(|half| ids.iter().map(|id| words(id)[half]).any(|it| is_hash(&it)))
+        }
+        "arc" => {
+            let first: Arc<str> = "abc".into();
+            let all = [first.clone(), first.clone(), first];
+            let [count, len] = words(&all[0]);
+            [read(count), len] == [3, 3]
+        }
+        "lazy" => type_name::<std::sync::LazyLock<u8>>().contains("::LazyLock<u8"),
+        "once" => {
+            let once = Once::new();
+            let state = || read::<u32>(&raw const once as usize);
+            let before = state();
+            once.call_once(|| ());
+            size_of::<Once>() == 4 && before != 0 && state() == 0 && once.is_completed()
         }
         "instantiate" => instantiate(),
         _ => false,

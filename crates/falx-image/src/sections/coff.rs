@@ -14,6 +14,9 @@ macro_rules! bounds {
     ("falx_catalog", $flags:literal) => {
         [std::ptr::dangling::<u64>(); 2]
     };
+    ("falx_symbols", $flags:literal) => {
+        [std::ptr::dangling::<u64>(); 2]
+    };
     ($name:literal) => {{
         // The linker would discard them if they had no size.
         #[unsafe(link_section = concat!(".", $name, "$a"))]

@@ -15,11 +15,14 @@ use std::slice;
 
 use crate::descriptor::{Class, Kernel};
 use crate::launch::Entry;
+use crate::symbols::Symbols;
 
 /// The section that holds the encoded catalog.
 pub const CATALOG: &str = "falx_catalog";
 /// The section that holds the address of the function of each [host image](crate::image::Host).
 pub const ENTRIES: &str = "falx_entries";
+/// The section that holds the encoded [`Symbols`], and then zeros.
+pub const SYMBOLS: &str = "falx_symbols";
 
 /// The contents of a section.
 macro_rules! section {
@@ -35,6 +38,11 @@ macro_rules! section {
 /// The encoded catalog, or `None` in a program that plain `cargo` built.
 pub fn catalog() -> Option<&'static [u8]> {
     Some(section!(u8, "falx_catalog", "aR")).filter(|bytes| !bytes.is_empty())
+}
+
+/// Where things are in this process, if `cargo falx` linked the program and it has mirrored kernels.
+pub fn symbols() -> Option<Symbols> {
+    Symbols::relocated(section!(u8, "falx_symbols", "aR"))
 }
 
 /// The function of a host image, by its place in the table.

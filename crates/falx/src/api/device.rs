@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::discovery;
 use crate::backend::{Backend, Found, Provider};
 use crate::error::error;
+use crate::mirror::Mirror;
 use crate::{Aspect, DeviceKind, Limits, Result, runtime};
 
 /// A processor that can run kernels. Clones are the same device, and so are equal.
@@ -17,6 +18,7 @@ struct Shared {
     found: Found,
     gives_rusts_results: OnceLock<bool>,
     backend: OnceLock<Arc<dyn Backend>>,
+    mirror: OnceLock<Arc<Mirror>>,
 }
 
 impl Device {
@@ -26,6 +28,7 @@ impl Device {
             found,
             gives_rusts_results: OnceLock::new(),
             backend: OnceLock::new(),
+            mirror: OnceLock::new(),
         }))
     }
 
@@ -139,6 +142,11 @@ impl Device {
                 "{self} is present, but this program has no code for it: {reason}"
             )
         })
+    }
+
+    pub(super) fn mirror(&self) -> Result<&Arc<Mirror>> {
+        let backend = self.backend()?;
+        Ok(self.0.mirror.get_or_init(|| Mirror::new(backend)))
     }
 
     /// Opens the device on its first use.

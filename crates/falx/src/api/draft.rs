@@ -19,10 +19,6 @@ pub(super) struct Draft<'q> {
     pub settings: Settings,
 }
 
-pub(super) fn refused(label: &Label, error: crate::Error) -> crate::Error {
-    error.reword(|reason| format!("the {label} was refused: {reason}"))
-}
-
 impl Draft<'_> {
     #[track_caller]
     pub fn label(&self, what: &'static str) -> Label {
@@ -43,7 +39,7 @@ impl Draft<'_> {
             sizes,
             bundle: self.settings.bundle.as_ref(),
         })
-        .map_err(|error| refused(label, error))?;
+        .map_err(|error| label.refusal(error))?;
         self.submit_chain(first, sequels)
     }
 
@@ -57,7 +53,7 @@ impl Draft<'_> {
         let label = self.label(what);
         let backend = &self.queue.shared.backend;
         let mut binder = Binder::new(Some(backend), &[]);
-        let work = match bind(&mut binder).map_err(|error| refused(&label, error))? {
+        let work = match bind(&mut binder).map_err(|error| label.refusal(error))? {
             op if op.is_empty() => Work::Nothing,
             op => Work::Op(Arc::clone(backend), op),
         };
@@ -94,7 +90,7 @@ impl Draft<'_> {
         // Deferred commands run in order, so among them events have nothing to add.
         for event in (self.settings.after.iter()).filter(|event| !is_deferred || event.0.is_some())
         {
-            let outcome = (event.outcome()).map_err(|error| refused(&first.label, error))?;
+            let outcome = (event.outcome()).map_err(|error| first.label.refusal(error))?;
             first.after.push(Arc::clone(outcome));
         }
         for command in iter::once(&mut *first).chain(&mut sequels) {

@@ -53,6 +53,7 @@ where
         .grouped(R::IS_GROUPED, C::SUB_GROUP_SIZE)
         .built_in(C::IS_BUILT_IN)
     }
+    .with_residents(A::HAS_RESIDENTS)
     .calling(C::CALLS);
 }
 
@@ -64,6 +65,7 @@ where
 {
     const KERNEL: &'static Kernel =
         &Kernel::new::<Self, F, A::Carried, Arguments<F, A::Raw>>(single::<F, A>, 0, C::FLOAT_MODE)
+            .with_residents(A::HAS_RESIDENTS)
             .calling(C::CALLS);
 }
 

@@ -15,27 +15,44 @@ use crate::kernel::raw::Raw;
 use crate::runtime::{Command, Outcome, SCHEDULER, Use, Work};
 use crate::{Buffer, DeviceCopy, Result};
 
-/// The host's turn with some elements.
-struct Hold {
+/// The host's turn with a resident, or with some elements of a buffer.
+pub(super) struct Hold {
     outcome: Arc<Outcome>,
-    block: Block,
     /// The scheduler finds deadlocks by knowing which thread has the hold.
     not_send: PhantomData<*const ()>,
 }
 
 impl Hold {
+    /// Also returns where the elements are.
     #[track_caller]
-    fn acquire<const D: usize>(window: &Window<D>, mode: Mode, scoped: bool) -> Result<Self> {
-        let label = Label::here("host access");
-        let block = window.storage.locate(None, &window.area)?;
+    fn acquire<const D: usize>(
+        window: &Window<D>,
+        mode: Mode,
+        scoped: bool,
+    ) -> Result<(Self, Block)> {
+        let (storage, area) = (Arc::clone(&window.storage), window.area);
+        let block = storage.locate(None, &area)?;
+        let hold = Self::of(
+            &Label::here("host access"),
+            Use {
+                storage,
+                area,
+                mode,
+            },
+            scoped,
+        )?;
+        Ok((hold, block))
+    }
+
+    pub fn of(label: &Label, usage: Use, scoped: bool) -> Result<Self> {
+        let mode = usage.mode;
         let command = |mode| Command {
             label: label.clone(),
             work: Work::Hold { scoped },
             place: Place::HOST,
             uses: smallvec![Use {
-                storage: Arc::clone(&window.storage),
-                area: window.area,
                 mode,
+                ..usage.clone()
             }],
             after: Vec::new(),
             queue: None,
@@ -50,23 +67,22 @@ impl Hold {
         }
         Ok(Self {
             outcome,
-            block,
             not_send: PhantomData,
         })
     }
+}
 
-    /// # Safety
-    /// `target` has room for the elements.
-    unsafe fn copy_to(&self, target: *mut u8) {
-        let [_, rows, row] = self.block.size;
-        let packed = Block {
-            address: target as usize,
-            pitch: [rows * row, row],
-            ..self.block
-        };
-        // SAFETY: nothing writes the elements during the hold.
-        unsafe { host::copy(&Transfer::new(self.block, packed)) };
-    }
+/// # Safety
+/// The host has its turn with the block, and `target` has room for it.
+unsafe fn pack(block: Block, target: *mut u8) {
+    let [_, rows, row] = block.size;
+    let packed = Block {
+        address: target as usize,
+        pitch: [rows * row, row],
+        ..block
+    };
+    // SAFETY: by the caller's promise.
+    unsafe { host::copy(&Transfer::new(block, packed)) };
 }
 
 impl Drop for Hold {
@@ -84,9 +100,9 @@ impl<T: DeviceCopy, const D: usize> Buffer<T, D> {
     /// [`Deadlock`](crate::ErrorKind::Deadlock) if this thread's own host accessors are in the way.
     #[track_caller]
     pub fn host_read(&self) -> Result<HostRead<'_, T, D>> {
-        let hold = Hold::acquire(&self.window, Mode::Read, self.scoped)?;
+        let (hold, block) = Hold::acquire(&self.window, Mode::Read, self.scoped)?;
         Ok(HostRead {
-            raw: self.window.raw(&hold.block),
+            raw: self.window.raw(&block),
             _hold: hold,
             elements: PhantomData,
         })
@@ -112,9 +128,9 @@ impl<T: DeviceCopy, const D: usize> Buffer<T, D> {
     /// With [`Mode::Discard`], the caller has to write every element before it reads any.
     #[track_caller]
     pub(super) fn host_write_as(&self, mode: Mode) -> Result<HostWrite<'_, T, D>> {
-        let hold = Hold::acquire(&self.window, mode, self.scoped)?;
+        let (hold, block) = Hold::acquire(&self.window, mode, self.scoped)?;
         Ok(HostWrite {
-            raw: self.window.raw(&hold.block),
+            raw: self.window.raw(&block),
             _hold: hold,
             elements: PhantomData,
         })
@@ -122,7 +138,7 @@ impl<T: DeviceCopy, const D: usize> Buffer<T, D> {
 
     #[track_caller]
     pub(super) fn gather(&self, mode: Mode) -> Result<Vec<T>> {
-        let hold = Hold::acquire(&self.window, mode, false)?;
+        let (_hold, block) = Hold::acquire(&self.window, mode, false)?;
         let mut elements = Vec::<T>::new();
         (elements.try_reserve_exact(self.len())).map_err(|_| {
             error!(
@@ -132,7 +148,7 @@ impl<T: DeviceCopy, const D: usize> Buffer<T, D> {
         })?;
         // SAFETY: the vector has room for the elements, and then holds them.
         unsafe {
-            hold.copy_to(elements.as_mut_ptr().cast());
+            pack(block, elements.as_mut_ptr().cast());
             elements.set_len(self.len());
         }
         Ok(elements)
@@ -141,9 +157,9 @@ impl<T: DeviceCopy, const D: usize> Buffer<T, D> {
     #[track_caller]
     pub(super) fn copy_to_slice(&self, elements: &mut [T]) -> Result<()> {
         assert_eq!(elements.len(), self.len());
-        let hold = Hold::acquire(&self.window, Mode::Read, false)?;
+        let (_hold, block) = Hold::acquire(&self.window, Mode::Read, false)?;
         // SAFETY: the slice is as long as the buffer.
-        unsafe { hold.copy_to(elements.as_mut_ptr().cast()) };
+        unsafe { pack(block, elements.as_mut_ptr().cast()) };
         Ok(())
     }
 }

@@ -13,9 +13,11 @@ use super::options::sealed::Config;
 use super::window::Axes;
 use crate::backend::{self, Call, Console, Kernel, Label, Limits, Occasion, Op, Sizes};
 use crate::error::error;
+use crate::graph::Place;
 use crate::kernel::fold::Fold;
 use crate::kernel::range::{Extent, volume};
-use crate::runtime::{Command, Work};
+use crate::mirror::{self, Guests, Program};
+use crate::runtime::{Command, Job, SCHEDULER, Work};
 use crate::{Accessors, Aspect, DeviceKind, KernelBundle, Queue, Range, Result};
 
 /// A kernel's command, and those that finish its reductions, to run after it in order.
@@ -136,7 +138,7 @@ impl Launcher<'_> {
             Some(_) => Occasion::Bundled(inputs),
             None => Occasion::Launch(inputs),
         };
-        let code = backend.prepare(kernel, &sizes, occasion)?;
+        let code = mirror::with_room(&**backend, || backend.prepare(kernel, &sizes, occasion))?;
         let call = Call {
             label: self.label.clone(),
             kernel,
@@ -147,20 +149,55 @@ impl Launcher<'_> {
             sizes,
             missing_aspects: Aspect::missing_from(device.aspects()),
             console: Console::here(),
+            mirror: 0,
         };
         let sequels = std::mem::take(&mut binder.sequels);
         let command = Command {
             label: self.label.clone(),
-            work: match items {
-                0 => Work::Nothing,
-                _ => Work::Op(Arc::clone(backend), Op::Kernel(call)),
-            },
+            work: self.work(
+                (items != 0).then_some(call),
+                std::mem::take(&mut binder.guests),
+            )?,
             place: backend.place(),
             uses: binder.finish(),
             after: Vec::new(),
             queue: None,
         };
         Ok((Box::new(command), sequels))
+    }
+
+    /// What runs a launch that has these residents. One over an empty range has no `call`.
+    #[inline]
+    fn work(self, call: Option<Call>, guests: Guests) -> Result<Work> {
+        let backend = Arc::clone(&self.queue.shared.backend);
+        let mirrored = call
+            .as_ref()
+            .and_then(|it| it.kernel.images()?.mirrored.as_ref());
+        let program = mirrored
+            .filter(|_| backend.place() != Place::HOST)
+            .map(Program::of);
+        let job: Job = match (call, program.transpose()?) {
+            (None, _) if guests.0.is_empty() => return Ok(Work::Nothing),
+            (Some(call), None) if guests.0.is_empty() => {
+                return Ok(Work::Op(backend, Op::Kernel(call)));
+            }
+            (None, _) => Box::new(move |label, _| guests.check(label)),
+            (Some(call), None) => {
+                let backend = Arc::clone(&backend);
+                // SAFETY: a job runs in its command's turn.
+                let run = move || unsafe { backend.run(&Op::Kernel(call)) };
+                Box::new(move |label, phases| guests.on_host(label, phases, run))
+            }
+            (Some(call), Some(program)) => {
+                let mirror = Arc::clone(self.queue.device().mirror()?);
+                let settle = || SCHEDULER.let_memory_settle();
+                // SAFETY: as above.
+                Box::new(move |_, phases| unsafe {
+                    mirror.launch(program, call, guests, phases, settle)
+                })
+            }
+        };
+        Ok(Work::Attended(backend, job))
     }
 }
 

@@ -13,12 +13,14 @@ mod draft;
 mod entry;
 pub(crate) mod event;
 pub(crate) mod grouped;
+pub(crate) mod heap;
 pub(crate) mod host;
 mod launch;
 pub(crate) mod nd_range;
 pub mod options;
 pub(crate) mod queue;
 pub(crate) mod recording;
+pub(crate) mod resident;
 #[cfg(feature = "sim")]
 pub(crate) mod simulator;
 pub(crate) mod submission;

@@ -55,6 +55,10 @@ impl Tape {
         match command.work {
             Work::Op(_, op) => self.ops.push(op),
             Work::Nothing => {}
+            Work::Attended(..) => {
+                let reason = "it uses a resident or other data of the host's, which may move between launches";
+                return Err(refused(command.label, reason));
+            }
             _ => {
                 return Err(refused(
                     command.label,

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use falx_image::sections;
 
 use super::accessor::Binder;
-use super::draft::{Draft, refused};
+use super::draft::Draft;
 use super::entry::Instance;
 use super::event::Event;
 use super::options::LaunchOption;
@@ -15,7 +15,7 @@ use crate::error::error;
 use crate::graph::{Mode, Place};
 use crate::kernel::position::Position;
 use crate::kernel::range::Extent;
-use crate::runtime::Work;
+use crate::runtime::{SCHEDULER, Work};
 use crate::{Accessors, Buffer, DeviceCopy, Queue, Range, Result, SingleTask};
 
 /// One command's options, made by [`Queue::with`]. Its methods are the queue's own.
@@ -80,12 +80,15 @@ impl<'q, C: Config> Submission<'q, C> {
         let mut binder = Binder::new(None, &[]);
         let mut raw = accessors
             .bind(&mut binder)
-            .map_err(|error| refused(&label, error))?;
+            .map_err(|error| label.refusal(error))?;
+        let (guests, name) = (std::mem::take(&mut binder.guests), label.clone());
         let task = move || {
             // SAFETY: the scheduler runs this once, while the command has the elements on the host.
             task(unsafe { A::view(&mut raw, &Position::ONLY) });
             Ok(())
         };
+        let task =
+            move || SCHEDULER.with_phases(&name, Place::HOST, |it| guests.on_host(&name, it, task));
         self.draft
             .submit(label, Work::Task(Box::new(task)), Place::HOST, binder)
     }

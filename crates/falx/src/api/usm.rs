@@ -26,7 +26,7 @@ use super::options::sealed::Config;
 use crate::backend::{Backend, Block, Fill, Memory, MemoryKind, Op, Transfer};
 use crate::error::error;
 pub use crate::kernel::usm::Ptr;
-use crate::{Aspect, Device, DeviceCopy, Event, Queue, Result, Submission};
+use crate::{Aspect, Device, DeviceCopy, Event, Queue, Result, Submission, mirror};
 
 struct Allocation {
     memory: Memory,
@@ -59,7 +59,7 @@ impl Allocation {
             )
         })?;
         let backend = Arc::clone(device.backend()?);
-        let memory = backend.allocate(layout, kind)?;
+        let memory = mirror::with_room(&*backend, || backend.allocate(layout, kind))?;
         let allocation = Self { memory, backend };
         let all = Block::linear(allocation.memory.address(), layout.size());
         // SAFETY: nothing else knows of the memory yet.

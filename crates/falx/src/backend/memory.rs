@@ -1,6 +1,6 @@
 //! Owned memory, wherever it is.
 
-use std::alloc::{self, Layout};
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::arch::asm;
 use std::mem::{ManuallyDrop, MaybeUninit};
 
@@ -45,7 +45,8 @@ impl Memory {
         })
     }
 
-    /// Zeroed host memory. Large allocations take no pages until they are touched.
+    /// Zeroed host memory. Large allocations take no pages until they are touched. It is no block of
+    /// the program's heap, so a resident's trace never leads into it.
     pub fn zeroed(layout: Layout) -> Result<Self> {
         let refused = || {
             let size = layout.size();
@@ -55,14 +56,14 @@ impl Memory {
         let align = layout.align().max(Self::ALIGN);
         let padded = Layout::array::<u8>(layout.size() + align).map_err(|_| refused())?;
         // SAFETY: `padded` is not empty.
-        let start = unsafe { alloc::alloc_zeroed(padded) } as usize;
+        let start = unsafe { System.alloc_zeroed(padded) } as usize;
         if start == 0 {
             return Err(refused());
         }
         #[cfg(target_os = "linux")]
         prefer_huge_pages(start..start + padded.size());
         // SAFETY: this frees what was just allocated, once.
-        let release = move || unsafe { alloc::dealloc(start as *mut u8, padded) };
+        let release = move || unsafe { System.dealloc(start as *mut u8, padded) };
         Ok(Self::new(start.next_multiple_of(align), release))
     }
 

@@ -71,6 +71,16 @@ pub(crate) trait Backend: Send + Sync {
     /// Allocates memory with arbitrary contents.
     fn allocate(&self, layout: Layout, kind: MemoryKind) -> Result<Memory>;
 
+    /// The same for most of the device's own memory, little of which may ever be touched.
+    fn allocate_vast(&self, layout: Layout) -> Result<Memory> {
+        self.allocate(layout, MemoryKind::Device)
+    }
+
+    /// The size of the largest allocation that there is room for in the device's own memory.
+    fn free_memory(&self) -> Result<usize> {
+        Ok(0)
+    }
+
     /// Finds or loads a kernel's code, ready for a launch with these sizes.
     fn prepare(
         &self,

@@ -11,6 +11,7 @@ use falx_image::output::{COUNT_SIZE, Output};
 
 use super::memory::bytes_of;
 use super::{Arguments, Code, Console, Kernel, Sizes};
+use crate::Error;
 use crate::kernel::fold::unravel;
 
 pub(crate) enum Op {
@@ -55,6 +56,11 @@ impl Label {
             location: Location::caller(),
         }
     }
+
+    /// The error of a command that does not run, for the reason in `error`.
+    pub fn refusal(&self, error: Error) -> Error {
+        error.reword(|reason| format!("the {self} was refused: {reason}"))
+    }
 }
 
 impl fmt::Display for Label {
@@ -83,6 +89,8 @@ pub(crate) struct Call {
     pub missing_aspects: u32,
     /// Where it has to print, if the thread that submitted it has its output captured.
     pub console: Option<Console>,
+    /// The address of the [mirror](falx_image::mirror)'s header on the device, or zero.
+    pub mirror: usize,
 }
 
 impl Call {
@@ -101,6 +109,7 @@ impl Call {
             heap: Heap::NONE,
             stack_size,
             missing_aspects: self.missing_aspects,
+            mirror: self.mirror as *mut _,
             group: (self.sizes.groups).map_or(Group::NONE, |groups| groups.context()),
         }
     }

@@ -29,6 +29,10 @@ impl Call {
                      ask for more with `q.with(StackSize(bytes))`"
                 ),
             ),
+            Cause::HeapExhausted if self.mirror != 0 && self.sizes.heap == 0 => (
+                ErrorKind::HeapExhausted,
+                format!("found no room for {detail} bytes, because the device is full"),
+            ),
             Cause::HeapExhausted => (
                 ErrorKind::HeapExhausted,
                 format!(
@@ -47,6 +51,30 @@ impl Call {
                  of another kind; make the whole sub-group call the same ones"
                     .into(),
             ),
+            Cause::Stray => (
+                ErrorKind::InvalidPointer,
+                format!(
+                    "followed an address{} that did not reach the device. Only blocks of Rust's heap, \
+                     statics and constants are copied, and not a memory map or what C has allocated",
+                    self.site(detail)
+                ),
+            ),
+            Cause::HostAtomic => (
+                ErrorKind::HostOnly,
+                format!(
+                    "used an atomic or a lock{} that the host may be using too, which only `cpu` can do. \
+                     Use a buffer's `atomic()`, a reduction, or `get_mut` on what the work-item writes",
+                    self.site(detail)
+                ),
+            ),
+            Cause::Incomplete => (
+                ErrorKind::HostOnly,
+                format!(
+                    "used a `Once`, `OnceLock` or `LazyLock`{} that was not complete at the launch; \
+                     initialize it on the host first",
+                    self.site(detail)
+                ),
+            ),
             Cause::Misaligned => {
                 let label = &self.label;
                 return error!(
@@ -58,6 +86,13 @@ impl Call {
         };
         let id = unravel(self.folded.unwrap_or(self.range), report.item as usize, 3);
         self.failure(id, kind, &what)
+    }
+
+    /// Words that say where one of a mirrored kernel's sites is.
+    fn site(&self, index: u64) -> String {
+        let mirrored = self.kernel.images().and_then(|it| it.mirrored.as_ref());
+        let source = mirrored.and_then(|it| it.sites.get(index as usize)?.as_ref());
+        source.map_or_else(String::new, |source| format!(" at {source}"))
     }
 
     /// The error for the work-item with this global id, which did `what`.

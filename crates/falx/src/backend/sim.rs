@@ -53,12 +53,8 @@ struct Sim {
     free: Arc<AtomicUsize>,
 }
 
-impl Backend for Sim {
-    fn place(&self) -> Place {
-        self.place
-    }
-
-    fn allocate(&self, layout: Layout, kind: MemoryKind) -> Result<Memory> {
+impl Sim {
+    fn allocate_zeroed(&self, layout: Layout, kind: MemoryKind) -> Result<Memory> {
         let size = layout.size();
         let charged = if kind == MemoryKind::Host { 0 } else { size };
         let free = Arc::clone(&self.free);
@@ -66,13 +62,32 @@ impl Backend for Sim {
             .map_err(|free| super::no_room("sim", size, free, self.memory))?;
         let charge = Memory::new(0, move || _ = free.fetch_add(charged, Relaxed));
         let memory = Memory::zeroed(layout)?;
+        Ok(Memory::new(memory.address(), || drop((memory, charge))))
+    }
+}
+
+impl Backend for Sim {
+    fn place(&self) -> Place {
+        self.place
+    }
+
+    fn allocate(&self, layout: Layout, kind: MemoryKind) -> Result<Memory> {
+        let (size, memory) = (layout.size(), self.allocate_zeroed(layout, kind)?);
         // SAFETY: it was just allocated, with this size.
         let bytes = unsafe { slice::from_raw_parts_mut(memory.address() as *mut u8, size) };
         let poison = POISON.to_ne_bytes();
         let (words, rest) = bytes.as_chunks_mut();
         words.fill(poison);
         rest.copy_from_slice(&poison[..rest.len()]);
-        Ok(Memory::new(memory.address(), || drop((memory, charge))))
+        Ok(memory)
+    }
+
+    fn allocate_vast(&self, layout: Layout) -> Result<Memory> {
+        self.allocate_zeroed(layout, MemoryKind::Device)
+    }
+
+    fn free_memory(&self) -> Result<usize> {
+        Ok(self.free.load(Relaxed))
     }
 
     fn prepare(

@@ -223,6 +223,13 @@ impl<F: Clone + PartialEq> History<F> {
         });
     }
 
+    /// Lets what holds a failure be read again, where `is_forgotten` accepts that failure.
+    pub fn forget_failures(&mut self, is_forgotten: impl Fn(&F) -> bool) {
+        (self.regions).update_touching(&self.whole, |region| {
+            _ = region.failure.take_if(|it| is_forgotten(it))
+        });
+    }
+
     #[cfg(test)]
     pub fn region_count(&self) -> usize {
         self.regions.len()

@@ -10,7 +10,7 @@ use std::any::TypeId;
 use std::hint::cold_path;
 
 use bytemuck::{Pod, Zeroable};
-use falx_device::memory::read_only;
+use falx_device::memory::{on_device, read_only};
 use falx_image::descriptor::key;
 
 use super::raw::shared;
@@ -164,7 +164,7 @@ impl Atlas {
         const { check_element::<T>() };
         if len == 0 {
             // Unlike a dangling pointer, this is in the memory that buffers are promised to be in.
-            return (self.table as usize & !(MOST_ALIGNMENT as usize - 1)) as *mut T;
+            return on_device(self.table as usize & !(MOST_ALIGNMENT as usize - 1));
         }
         let size = size_of::<T>() as u64;
         let is_one_small =
@@ -179,12 +179,12 @@ impl Atlas {
         if is_one_small && is_among(self.chain.start, self.chain.span, self.chain.key) {
             // SAFETY: the mask keeps the index within the table.
             let shift: u64 = unsafe { record(self.shifts().cast(), self.slot(address)) };
-            return address.wrapping_add(shift) as *mut T;
+            return on_device(address.wrapping_add(shift) as usize);
         }
         // SAFETY: the caller vouches for the atlas.
         let run = unsafe { self.run(address) };
         if is_one_small && is_among(run.start, run.span, run.key) {
-            return run.memory.wrapping_add(address.wrapping_sub(run.start)) as *mut T;
+            return on_device(run.memory.wrapping_add(address.wrapping_sub(run.start)) as usize);
         }
 
         // SAFETY: as above.
@@ -202,7 +202,7 @@ impl Atlas {
         if len as u64 > block.size.wrapping_sub(offset) / size {
             refuse(address, "is too near the end of its block for this access");
         }
-        memory as *mut T
+        on_device(memory as usize)
     }
 
     /// Where the object at `address` is, and the size of its block.
@@ -214,7 +214,7 @@ impl Atlas {
         if (block.tag != tag) | (block.start != address) {
             refuse(address, "is not the start of an object of this trait");
         }
-        (memory as *mut u8, block.size as usize)
+        (on_device(memory as usize), block.size as usize)
     }
 
     #[inline(always)]

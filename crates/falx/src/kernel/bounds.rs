@@ -13,7 +13,7 @@ pub trait Bounds<const D: usize>: sealed::Sealed {
     fn resolve(self, shape: [usize; D]) -> [ops::Range<u128>; D];
 }
 
-fn resolve(range: &impl RangeBounds<usize>, len: usize) -> ops::Range<u128> {
+pub(crate) fn resolve(range: &impl RangeBounds<usize>, len: usize) -> ops::Range<u128> {
     let start = match range.start_bound() {
         Bound::Included(&start) => start as u128,
         Bound::Excluded(&start) => start as u128 + 1,

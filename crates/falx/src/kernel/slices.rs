@@ -3,6 +3,8 @@
 use std::marker::PhantomData;
 use std::ops::Index;
 
+use falx_device::memory::on_device;
+
 use super::raw::slice;
 
 /// A slice's address on the device, and its length.
@@ -43,7 +45,7 @@ impl<'a, T> Slices<'a, T> {
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = &'a [T]> + use<'a, T> {
         // SAFETY: each entry is a `&'a [T]`.
-        (self.table.iter()).map(|&[start, len]| unsafe { slice(start as *mut T, len) })
+        (self.table.iter()).map(|&[start, len]| unsafe { slice(on_device(start), len) })
     }
 }
 
@@ -54,6 +56,6 @@ impl<T> Index<usize> for Slices<'_, T> {
     fn index(&self, index: usize) -> &[T] {
         let [start, len] = self.table[index];
         // SAFETY: each entry is a `&[T]`.
-        unsafe { slice(start as *mut T, len) }
+        unsafe { slice(on_device(start), len) }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::marker::PhantomData;
 
+use falx_device::memory::on_device;
+
 use super::raw::{bounds_check, exclusive, shared};
 use crate::error::error;
 use crate::{Bounds, DeviceCopy, Result};
@@ -50,7 +52,7 @@ impl<T: DeviceCopy> Ptr<T> {
     /// The first element's address on the device.
     #[inline(always)]
     pub fn as_ptr(self) -> *mut T {
-        self.address as *mut T
+        on_device(self.address)
     }
 
     /// Some of the elements.

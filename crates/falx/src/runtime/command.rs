@@ -4,16 +4,20 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::{Outcome, Storage};
+use super::{Outcome, SCHEDULER, Storage};
 use crate::backend::host::panics;
 use crate::backend::{Backend, Fill, Label, Op, Replay, Streams, Transfer};
 use crate::graph::{Area, Mode, Move, Place};
+use crate::mirror::Phases;
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct QueueId(pub u64);
 
 pub(crate) type Handler = Box<dyn Fn(Error) + Send + Sync>;
+
+/// Runs the command with this label.
+pub(crate) type Job = Box<dyn FnOnce(&Label, &mut Phases) -> Result<()> + Send>;
 
 #[derive(Default)]
 pub(crate) struct QueueSettings {
@@ -60,6 +64,8 @@ pub(crate) enum Work {
     /// A host task, or a CUDA task.
     Task(Box<dyn FnOnce() -> Result<()> + Send>),
     Op(Arc<dyn Backend>, Op),
+    /// A kernel that uses the host's data. A thread has to move that before it and after.
+    Attended(Arc<dyn Backend>, Job),
     /// A move to or from a buffer's host memory while that is not pinned. It needs a thread until it
     /// ends, which pins the memory first if that pays.
     Pageable(Arc<dyn Backend>, Transfer, Arc<Storage>),
@@ -111,9 +117,10 @@ impl Command {
 impl Work {
     pub fn backend(&self) -> Option<&dyn Backend> {
         match self {
-            Self::Op(backend, _) | Self::Pageable(backend, ..) | Self::Replay(backend, _) => {
-                Some(&**backend)
-            }
+            Self::Op(backend, _)
+            | Self::Pageable(backend, ..)
+            | Self::Replay(backend, _)
+            | Self::Attended(backend, _) => Some(&**backend),
             Self::Nothing | Self::Hold { .. } | Self::Task(_) => None,
         }
     }
@@ -146,6 +153,9 @@ impl Work {
                 Self::Nothing | Self::Hold { .. } => Ok(()),
                 Self::Task(body) => body(),
                 Self::Op(backend, op) => backend.run(&op),
+                Self::Attended(backend, job) => {
+                    SCHEDULER.with_phases(label, backend.place(), |phases| job(label, phases))
+                }
                 Self::Pageable(backend, transfer, storage) => {
                     storage.pin_for(&*backend, transfer.to.bytes());
                     backend.run(&Op::Copy(transfer))

@@ -12,7 +12,7 @@ mod trace;
 
 use std::sync::LazyLock;
 
-pub(crate) use command::{Command, QueueId, QueueSettings, Use, Uses, Work};
+pub(crate) use command::{Command, Job, QueueId, QueueSettings, Use, Uses, Work};
 pub(crate) use outcome::{Fault, Outcome};
 pub(crate) use process::finish_at_exit;
 pub(crate) use storage::Storage;

@@ -128,6 +128,11 @@ impl Fault {
         self.0.delivered.load(Relaxed)
     }
 
+    /// Whether a wait, a read or a handler has given the program the failure.
+    pub fn is_seen(&self) -> bool {
+        self.0.notice.load(Relaxed) == SEEN
+    }
+
     /// The error, which the program is about to be given.
     pub fn deliver(&self) -> Error {
         self.0.delivered.store(true, Relaxed);

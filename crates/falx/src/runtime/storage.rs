@@ -7,9 +7,9 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::Fault;
-use crate::Result;
 use crate::backend::{Backend, Block, Memory, MemoryKind};
 use crate::graph::{Area, Edges, History, Mode, Place};
+use crate::{Error, Result, mirror};
 
 /// Smaller transfers gain less from pinned memory than pinning costs.
 const WORTH_PINNING: usize = 1 << 20;
@@ -45,7 +45,21 @@ impl Storage {
         })
     }
 
-    /// Changed only under the scheduler's lock, so it is seldom contended.
+    /// One that has no memory, and stands in the graph for a resident. A resident moves its own bytes.
+    pub fn token() -> Arc<Self> {
+        Self::new([1; 3], Layout::new::<()>(), None)
+    }
+
+    pub fn is_token(&self) -> bool {
+        self.size == [1; 3] && self.layout.size() == 0
+    }
+
+    /// Forgets that the last writer failed, if it failed with `error` and the program has been told.
+    pub fn forget_failure_if_seen(&self, error: &Error) {
+        (self.history()).forget_failures(|it| it.is_seen() && it.error().is(error));
+    }
+
+    /// Changed almost only under the scheduler's lock, so it is seldom contended.
     pub(super) fn history(&self) -> MutexGuard<'_, History<Fault>> {
         self.history.lock()
     }
@@ -56,7 +70,7 @@ impl Storage {
         let base = match backend.filter(|backend| backend.place() != Place::HOST) {
             Some(backend) => self.allocate_on(backend).or_else(|_| {
                 super::SCHEDULER.let_memory_settle();
-                self.allocate_on(backend)
+                mirror::with_room(&**backend, || self.allocate_on(backend))
             }),
             None => self.allocate_on_host(),
         };

@@ -122,7 +122,12 @@ impl GraphFile {
                     format!("{mode:?}")
                 }
             };
-            let _ = write!(text, "\n{verb} buffer {}", storage.id);
+            let noun = if storage.is_token() {
+                "resident"
+            } else {
+                "buffer"
+            };
+            let _ = write!(text, "\n{verb} {noun} {}", storage.id);
             for (axis, unit) in ["planes", "rows", "bytes"].iter().enumerate() {
                 if area.size()[axis] != storage.size[axis] {
                     let _ = write!(text, ", {unit} {}..{}", area.start[axis], area.end[axis]);

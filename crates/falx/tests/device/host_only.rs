@@ -172,3 +172,20 @@ fn a_method_that_needs_the_host_fails_only_when_it_is_called() {
     );
     assert_eq!(get(Object::new(Fixed(3))).unwrap(), 3);
 }
+
+#[test]
+fn a_resident_without_the_allocator_runs_only_on_the_cpu() -> Result<()> {
+    let (q, text) = (queue(), falx::Resident::new(String::from("a")));
+    let event = q.single_task(text.write(), |text| text.push('b'));
+    if q.device().kind() == DeviceKind::Cpu || !is_compiled() {
+        assert_eq!(text.into_inner()?, "ab");
+        return Ok(());
+    }
+    let lines = [
+        "#[global_allocator]\n",
+        "static HEAP: falx::Heap = falx::Heap::new();",
+    ];
+    assert_fails(event, ErrorKind::KernelNotSupported, &lines);
+    assert_eq!(text.into_inner()?, "a");
+    Ok(())
+}

@@ -9,7 +9,7 @@ use crate::Random;
 use crate::particle::{Fate, Particle};
 
 /// A uniform material.
-pub trait Medium {
+pub trait Medium: Send + Sync {
     /// Collisions in a centimetre.
     fn cross_section(&self) -> f64;
 

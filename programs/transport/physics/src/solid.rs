@@ -5,7 +5,7 @@ use std::ops::Range;
 use glam::DVec3;
 
 /// A convex solid.
-pub trait Solid {
+pub trait Solid: Send + Sync {
     /// The distances between which a line is inside. The range is empty if it misses.
     fn span(&self, from: DVec3, direction: DVec3) -> Range<f64>;
 }

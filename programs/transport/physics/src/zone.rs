@@ -8,20 +8,26 @@ use crate::particle::{Fate, Particle};
 use crate::solid::Solid;
 
 /// A medium that fills a solid, except for the zone before it in the list.
-pub trait Zone {
+pub struct Zone {
     /// Its outer boundary.
-    fn solid(&self) -> &dyn Solid;
+    solid: Box<dyn Solid>,
+    medium: Box<dyn Medium>,
+}
 
-    /// What fills it.
-    fn medium(&self) -> &dyn Medium;
+impl Zone {
+    /// A zone of any classes.
+    pub fn new(solid: impl Solid + 'static, medium: impl Medium + 'static) -> Self {
+        let (solid, medium) = (Box::new(solid), Box::new(medium));
+        Self { solid, medium }
+    }
 }
 
 /// Takes a particle that still flies to its next collision or boundary.
-fn step(zones: &[impl Zone], particle: &mut Particle, random: &mut Random) {
-    let (here, medium) = (particle.zone, zones[particle.zone].medium());
+fn step(zones: &[Zone], particle: &mut Particle, random: &mut Random) {
+    let (here, medium) = (particle.zone, &zones[particle.zone].medium);
     let span = |zone: usize| {
         zones[zone]
-            .solid()
+            .solid
             .span(particle.position, particle.direction)
     };
     // The middle of a span tells a solid ahead from one just left, whatever the rounding.
@@ -44,12 +50,9 @@ fn step(zones: &[impl Zone], particle: &mut Particle, random: &mut Random) {
     }
 }
 
-/// Takes up to `events` steps, and fewer if the history ends.
-pub fn follow(zones: &[impl Zone], particle: &mut Particle, random: &mut Random, events: u32) {
-    for _ in 0..events {
-        if particle.fate.is_some() {
-            break;
-        }
+/// Follows a particle to the end of its history.
+pub fn follow(zones: &[Zone], particle: &mut Particle, random: &mut Random) {
+    while particle.fate.is_none() {
         step(zones, particle, random);
     }
 }

@@ -68,6 +68,12 @@ pub fn emit<'c>(machine: &Machine, module: &Module<'c>) -> Result<(Vec<u8>, usiz
     const UNCOUNTED: u64 = 8 + 128;
     /// That of the widest vector, which may be spilled.
     const LEAST_ALIGNMENT: u32 = 64;
+    // The executable's own functions and statics are found by their symbols, which these copies would share.
+    for copy in [module.definitions(), module.variables()].concat() {
+        if copy.is_internal() && copy.name().starts_with("_R") {
+            copy.set_name(&format!("{}.image", copy.name()));
+        }
+    }
     let (object, frames) = machine.emit_with_frames(module)?;
     // The entry always has one.
     if frames.is_empty() {

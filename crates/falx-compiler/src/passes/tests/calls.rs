@@ -15,8 +15,8 @@ const POINTERS: &str = "
 #[test]
 fn a_function_pointer_becomes_a_number() {
     assert_snapshot!(after(POINTERS, |module| {
-        assert!(dispatch::on_addresses(module, false).unwrap());
-        assert!(!dispatch::on_addresses(module, false).unwrap());
+        assert!(dispatch::on_addresses(module, false, None).unwrap());
+        assert!(!dispatch::on_addresses(module, false, None).unwrap());
     }));
 }
 
@@ -44,7 +44,7 @@ fn a_call_on_an_object_switches_on_its_class() {
 #[test]
 fn a_table_stays_a_function_until_it_is_inlined() {
     with_module(POINTERS, |module| {
-        dispatch::on_addresses(module, true).unwrap();
+        dispatch::on_addresses(module, true, None).unwrap();
         module.run("default<O1>", None).unwrap();
         assert_eq!(tables::all(module).len(), 1);
         tables::inline(module);

@@ -34,6 +34,7 @@ impl Target for Sim {
             // A simulator can be made without some aspects, and it looks for races.
             has_every_aspect: false,
             observes_local_memory: true,
+            verifies_addresses: true,
             ..Abilities::GPU
         }
     }

@@ -4,7 +4,6 @@
 //! scalar operation in what OpenCL drivers accept. A driver optimizes what it is given, so little of
 //! that is done here.
 
-mod constants;
 mod flow;
 mod linked;
 mod paths;

@@ -6,12 +6,14 @@ use smallvec::SmallVec;
 
 use crate::api::launch::Launcher;
 use crate::api::options::sealed::{BuiltIn, Plain, Then};
+use crate::api::resident::Handle;
 use crate::api::window::Window;
 use crate::backend::{Backend, Block};
 use crate::error::error;
 use crate::graph::{Area, Mode};
 use crate::kernel::fold::Fold;
 use crate::kernel::raw::Raw;
+use crate::mirror::{Check, Guest, Guests, Role};
 use crate::runtime::{Command, Storage, Use, Uses};
 use crate::{Accessors, Range, Result};
 
@@ -37,6 +39,7 @@ pub struct Binder<'a> {
     pub(crate) local_end: usize,
     /// The *sequels*: kernels that have to follow this one, such as those that finish a reduction.
     pub(crate) sequels: Vec<Command>,
+    pub(crate) guests: Guests,
     uses: Uses,
     sharing: SmallVec<[Sharing; 16]>,
     /// The indices of the uses that write. Only those can conflict, so many readers cost little.
@@ -56,6 +59,7 @@ impl<'a> Binder<'a> {
             fold: None,
             local_end: 0,
             sequels: Vec::new(),
+            guests: Guests::default(),
             uses: SmallVec::new(),
             sharing: SmallVec::new(),
             writers: SmallVec::new(),
@@ -90,6 +94,37 @@ impl<'a> Binder<'a> {
         };
         self.add(Arc::clone(&window.storage), window.area, mode, sharing)?;
         window.storage.locate(self.backend, &window.area)
+    }
+
+    /// Requires a resident, and returns the address of its value.
+    pub(crate) fn resident(
+        &mut self,
+        handle: &Handle,
+        role: Role,
+        check: Option<Check>,
+    ) -> Result<usize> {
+        let (
+            Use {
+                storage,
+                area,
+                mode,
+            },
+            id,
+        ) = (handle.usage(role), handle.value.id);
+        let sharing = if mode.writes() {
+            Sharing::Nobody
+        } else {
+            Sharing::Readers
+        };
+        self.add(storage, area, mode, sharing).map_err(|_| {
+            error!(
+                OverlappingAccess,
+                "it has two accessors of resident {id}, which is allowed only if both read. Use \
+                 `write()` alone, which also reads, or a second resident"
+            )
+        })?;
+        self.guests.0.push(Guest::new(&handle.value, role, check)?);
+        Ok(handle.value.root)
     }
 
     /// Keeps every other accessor off a window that a sequel will write.

@@ -77,6 +77,7 @@ macro_rules! visit {
             type Raw = ((Raw<1>, (Raw<1>, Raw<1>)), A::Raw);
             type Carried = A::Carried;
             const REDUCES: bool = A::REDUCES;
+            const HAS_RESIDENTS: bool = A::HAS_RESIDENTS;
 
             fn bind(self, binder: &mut Binder) -> Result<Self::Raw> {
                 let own = Accessors::<SingleTask>::bind(self.own, binder)?;

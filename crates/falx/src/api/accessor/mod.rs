@@ -1,4 +1,4 @@
-//! What a command says about the buffers that it uses.
+//! What a command says about the buffers and residents that it uses.
 //!
 //! | Accessor | A work-item sees | A single task or host task sees |
 //! |---|---|---|
@@ -13,6 +13,9 @@
 //! | [`LocalAtomic`], in an [`NdRange`](crate::NdRange) | an [`AtomicView`](crate::AtomicView) | |
 //! | [`GroupedRead`] | a [`GroupedView`](crate::GroupedView) | the same |
 //! | [`Visit`], [`VisitMut`] | an object's index, the object, and other views | |
+//! | [`ResidentRead`] | `&T` | the same |
+//! | [`ResidentWrite`] | `&mut T`, at its id in a `Vec<T>` | `&mut T`, the whole value |
+//! | [`ResidentWriteRange`], [`ResidentWriteChunks`] | `&mut T`, or its own `&mut [T]` | |
 //! | a tuple or an array of accessors | a tuple or an array of their views | the same |
 //! | a `Vec` of [`Read`] | [`Slices`](crate::Slices) | the same |
 
@@ -21,6 +24,7 @@ mod buffers;
 mod grouped;
 pub(crate) mod local;
 mod reduction;
+mod residents;
 mod tuples;
 pub(crate) mod unchecked;
 
@@ -30,6 +34,7 @@ pub use grouped::{GroupedRead, Visit, VisitMut};
 pub use local::LocalAtomic;
 pub(crate) use reduction::Folding;
 pub use reduction::Reduction;
+pub use residents::{ResidentRead, ResidentWrite, ResidentWriteChunks, ResidentWriteRange};
 
 pub use crate::kernel::reducer::{Max, Min, Number, Operation, Sum};
 
@@ -55,14 +60,18 @@ pub trait Accessors<R>: sealed::Sealed + 'static {
     #[doc(hidden)]
     type Raw: Copy + Send + 'static;
 
-    /// The parts of `Raw` that are the program's own values, such as a reduction's operation. The compiler
-    /// checks them for host addresses as it does the kernel's captures.
+    /// The parts of `Raw` that are the program's own values, such as a reduction's operation, and a
+    /// `PhantomData` of each resident's type. The compiler looks through them as it does the captures.
     #[doc(hidden)]
     type Carried;
 
     /// Whether a reduction is among the accessors.
     #[doc(hidden)]
     const REDUCES: bool = false;
+
+    /// Whether a resident is among them.
+    #[doc(hidden)]
+    const HAS_RESIDENTS: bool = false;
 
     /// Tells `binder` what the command requires.
     #[doc(hidden)]

@@ -18,6 +18,7 @@ macro_rules! tuple {
             type Raw = ($($A::Raw,)*);
             type Carried = ($($A::Carried,)*);
             const REDUCES: bool = false $(|| $A::REDUCES)*;
+            const HAS_RESIDENTS: bool = false $(|| $A::HAS_RESIDENTS)*;
 
             fn bind(self, binder: &mut Binder) -> Result<Self::Raw> {
                 Ok(($(self.$index.bind(binder)?,)*))
@@ -77,6 +78,7 @@ impl<R, A: Accessors<R>, const N: usize> Accessors<R> for [A; N] {
     type Raw = [A::Raw; N];
     type Carried = A::Carried;
     const REDUCES: bool = A::REDUCES;
+    const HAS_RESIDENTS: bool = A::HAS_RESIDENTS;
 
     fn bind(self, binder: &mut Binder) -> Result<Self::Raw> {
         let raw: Vec<_> = self

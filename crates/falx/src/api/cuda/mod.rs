@@ -24,7 +24,6 @@ use parking_lot::Mutex;
 pub use lent::{Lend, Lent, LentMut};
 
 use super::accessor::Binder;
-use super::draft::refused;
 use super::options::sealed::Config;
 use crate::backend::cuda::SavedContext;
 use crate::error::error;
@@ -95,7 +94,7 @@ impl<C: Config> Submission<'_, C> {
         let mut binder = Binder::new(Some(backend), &[]);
         let (stream, addresses) = (queue.cuda_stream())
             .and_then(|stream| Ok((stream, accessors.locate(&mut binder)?)))
-            .map_err(|error| refused(&label, error))?;
+            .map_err(|error| label.refusal(error))?;
         let name = label.clone();
         let task = move || {
             let _saved = SavedContext::new()?;

@@ -87,6 +87,27 @@ impl Pool {
         }))
     }
 
+    /// Allocates outside the pool, which would be slow to grow so far and would keep the memory afterwards.
+    pub fn allocate_vast(&self, layout: Layout) -> Result<Memory> {
+        let _saved = self.context.enter()?;
+        // SAFETY: it takes no pointer but the result's.
+        let start = unsafe { get!(cuMemAlloc_v2(_, layout.size() + layout.align())) }?;
+        let memory = self.plain(start);
+        Ok(Memory::new(
+            memory.address().next_multiple_of(layout.align()),
+            || drop(memory),
+        ))
+    }
+
+    /// Takes over an allocation that is in no pool.
+    fn plain(&self, address: u64) -> Memory {
+        let context = self.context;
+        Memory::new(address as usize, move || {
+            // SAFETY: it is freed once.
+            context.release(|| unsafe { call!(cuMemFree_v2(address)) })
+        })
+    }
+
     fn spare(&self, size: usize) -> Option<Memory> {
         let mut spares = self.spares.lock();
         let index = spares.iter().rposition(|spare| spare.0 == size)?;
@@ -116,11 +137,7 @@ impl Pool {
         }
         // SAFETY: each allocation is freed once, by the function that matches it.
         unsafe {
-            let plain = |address| {
-                Memory::new(address as usize, move || {
-                    context.release(|| call!(cuMemFree_v2(address)))
-                })
-            };
+            let plain = |address| self.plain(address);
             match (kind, self.handle) {
                 (MemoryKind::Device, Some(pool)) => {
                     let address = get!(cuMemAllocFromPoolAsync(_, size, pool, stream.0))?;

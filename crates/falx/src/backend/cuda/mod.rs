@@ -104,6 +104,14 @@ impl Backend for &'static Gpu {
         self.pool.allocate(layout, kind)
     }
 
+    fn allocate_vast(&self, layout: Layout) -> Result<Memory> {
+        self.pool.allocate_vast(layout)
+    }
+
+    fn free_memory(&self) -> Result<usize> {
+        self.pool.free()
+    }
+
     fn prepare(
         &self,
         kernel: &'static Kernel,

@@ -83,6 +83,11 @@ impl Pool {
         Ok(Memory::new(address, || drop(allocation)))
     }
 
+    /// The size of the largest allocation that there is room for.
+    pub fn free(&self) -> usize {
+        (self.device.memory - self.used.load(Relaxed)).min(self.device.largest_allocation)
+    }
+
     /// Device memory for the back end's own use.
     pub fn bytes(&'static self, size: usize, align: usize) -> Result<Memory> {
         let layout = Layout::from_size_align(size, align.max(1))

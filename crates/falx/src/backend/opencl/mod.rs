@@ -121,6 +121,10 @@ impl Backend for &'static Device {
         self.pool.allocate(layout, kind)
     }
 
+    fn free_memory(&self) -> Result<usize> {
+        Ok(self.pool.free())
+    }
+
     fn prepare(
         &self,
         kernel: &'static Kernel,

@@ -4,7 +4,8 @@ use std::ptr;
 use std::sync::Arc;
 
 use falx_image::catalog::Needs;
-use falx_image::spirv::{Constants, Features};
+use falx_image::constants::Constants;
+use falx_image::spirv::Features;
 use opencl3::kernel::Kernel as Entry;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;

@@ -221,7 +221,7 @@ impl State {
         self.note_retired(&node);
         match node.command.work {
             Work::Hold { .. } => self.holds.remove(id),
-            Work::Task(_) => {
+            Work::Task(_) | Work::Attended(..) => {
                 let skipped = mem::replace(&mut node.command.work, Work::Nothing);
                 let what = "destructor of the skipped task";
                 self.call_back(what, &node.command.label, || drop(skipped));

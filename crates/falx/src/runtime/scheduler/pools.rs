@@ -12,8 +12,9 @@ use std::time::{Duration, Instant};
 use super::bursts::{BRIEF, Pace, SAMPLE};
 use super::nodes::Stage;
 use super::{Locked, Scheduler, State, sync};
-use crate::backend::{Span, cpu, seed};
-use crate::graph::NodeId;
+use crate::backend::{Label, Span, cpu, seed};
+use crate::graph::{NodeId, Place};
+use crate::mirror::Phases;
 use crate::runtime::Work;
 
 /// Kernels on `cpu`, and the operations of other devices that need a thread until they end.
@@ -212,6 +213,37 @@ fn span_since(start: Instant) -> Span {
 }
 
 impl Scheduler {
+    /// Does `work` for the command called `label`, and adds the phases that it notes to the timeline.
+    pub fn with_phases<T>(
+        &'static self,
+        label: &Label,
+        place: Place,
+        work: impl FnOnce(&mut Phases) -> T,
+    ) -> T {
+        let mut phases = Phases::default();
+        let result = work(&mut phases);
+        if !phases.0.is_empty()
+            && let Some(timeline) = &mut self.lock().trace.timeline
+        {
+            for (what, start, end) in phases.0 {
+                let label = Label {
+                    what,
+                    ..label.clone()
+                };
+                timeline.add(
+                    &label,
+                    place,
+                    &Span {
+                        end,
+                        ..span_since(start)
+                    },
+                    false,
+                );
+            }
+        }
+        result
+    }
+
     /// The body of one of a pool's threads, which starts out counted as idle.
     fn serve(&'static self, index: usize) {
         let mut state = self.lock();

@@ -82,7 +82,7 @@ impl State {
             if access.area != Area::whole(access.storage.size) && self.trace.graph.is_none() {
                 self.replace_many_readers(access);
             }
-            if access.mode.reads() {
+            if access.mode.reads() && !access.storage.is_token() {
                 let moves = access.storage.history().moves(&access.area, place);
                 for step in &moves {
                     self.submit_move(&access.storage, step, &command.label);

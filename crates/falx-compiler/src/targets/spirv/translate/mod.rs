@@ -28,11 +28,11 @@ use rspirv::spirv::{BuiltIn, Capability, FunctionControl};
 
 use self::body::{Body, Recursion};
 use self::tables::{Links, Table};
-use super::constants::Pool;
 use super::unsupported;
 use super::writer::{Access, BOOL, Function, INT, Kind, Scalar, WORD, Writer};
 use crate::analysis::calls::{reached_from, reaching};
 use crate::analysis::{self, aspects, stack};
+use crate::legalize::constants::Pool;
 use crate::library;
 use crate::llvm::{Error, Module, Place, Result, Value};
 use crate::passes::tables::is_table;

@@ -10,9 +10,9 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
 use super::{Body, Program};
+use crate::legalize::constants::Pool;
 use crate::llvm::{Block, Module, Result, Value};
 use crate::passes::tables::{self, set_of};
-use crate::targets::spirv::constants::Pool;
 use crate::targets::spirv::writer::{Function, Kind, Scalar, WORD};
 
 pub struct Table<'c> {

@@ -1,8 +1,9 @@
-//! Constant data, as one block that the host relocates and passes to the kernel.
+//! Constant data, as one block that the host relocates.
 //!
-//! A generic pointer cannot point at OpenCL's constant memory, and global variables are optional.
+//! SPIR-V needs this because a generic pointer cannot point at OpenCL's constant memory, and global
+//! variables are optional. A mirrored kernel needs it so that its literals have addresses on the host.
 
-use falx_image::spirv::Constants;
+use falx_image::constants::Constants;
 use rustc_hash::FxHashMap;
 
 use crate::llvm::{Error, Module, Opcode, Result, Value};
@@ -11,9 +12,21 @@ use crate::llvm::{Error, Module, Opcode, Result, Value};
 pub struct Pool<'c> {
     pub constants: Constants,
     offsets: FxHashMap<Value<'c>, u64>,
+    /// Picks the variables whose addresses only the runtime knows.
+    is_imported: Option<fn(Value<'_>) -> bool>,
+    /// The words that such a variable's address has to be added to.
+    pub imports: Vec<(Value<'c>, usize)>,
 }
 
 impl<'c> Pool<'c> {
+    /// An empty block that leaves the addresses of some variables to the runtime.
+    pub fn importing(is_imported: fn(Value<'_>) -> bool) -> Self {
+        Self {
+            is_imported: Some(is_imported),
+            ..Self::default()
+        }
+    }
+
     /// Where a variable is in the block. The first call adds it, and all that it points at.
     pub fn offset_of(&mut self, module: &Module<'c>, variable: Value<'c>) -> Result<u64> {
         if let Some(&offset) = self.offsets.get(&variable) {
@@ -84,6 +97,10 @@ impl<'c> Pool<'c> {
             Some(Opcode::LLVMIntToPtr | Opcode::LLVMPtrToInt) => {
                 self.address(module, base.operand(0), at)?
             }
+            _ if base.is_variable() && self.is_imported.is_some_and(|picks| picks(base)) => {
+                self.imports.push((base, at));
+                0
+            }
             _ if base.is_variable() => {
                 self.constants.addresses.push(at);
                 self.offset_of(module, base)?
@@ -91,7 +108,7 @@ impl<'c> Pool<'c> {
             _ if base.is_blank() => 0,
             _ => base
                 .as_int()
-                .ok_or_else(|| super::unsupported("this kind of constant"))?,
+                .ok_or_else(|| Error("it has a constant that is computed from addresses".into()))?,
         };
         Ok(base.wrapping_add(offset))
     }

@@ -6,6 +6,8 @@
 //! that widens as it fails. Small allocations keep to the bottom of the heap and large ones to the
 //! top. A full scan comes last, so an allocation fails only when there is no room.
 
+pub mod arena;
+
 use std::ptr::null_mut;
 use std::slice;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -87,14 +89,7 @@ impl Pages<'_> {
         let word = self.map.get(page)?;
         loop {
             let used = word.load(Relaxed);
-            // Fold each run of bits into its first, and keep those that start an aligned run.
-            let (mut blocked, mut starts, mut width) = (used, u64::MAX, 1);
-            while width < blocks {
-                blocked |= blocked >> width;
-                starts &= HALVES[width.ilog2() as usize % HALVES.len()];
-                width *= 2;
-            }
-            let free = starts & !blocked;
+            let free = free_runs(used, blocks);
             let first = (free != 0).then_some(free.trailing_zeros())?;
             let wanted = used | run(first, blocks);
             if word
@@ -117,19 +112,7 @@ impl Pages<'_> {
         if self.address(first, 0).addr() & (align - 1) != 0 {
             return Err(1);
         }
-        if let Some(used) = words.iter().position(|word| word.load(Relaxed) != 0) {
-            return Err(count - used);
-        }
-        let take = |word: &&AtomicU64| word.compare_exchange(0, u64::MAX, Relaxed, Relaxed).is_ok();
-        let taken = words.iter().take_while(take).count();
-        if taken < count {
-            words
-                .iter()
-                .take(taken)
-                .for_each(|word| word.store(0, Relaxed));
-            return Err(count - taken);
-        }
-        Ok(self.address(first, 0))
+        take_words(words).map(|()| self.address(first, 0))
     }
 
     /// `crowd` is how many work-items there are. `pause` is called often during a long search.
@@ -156,8 +139,8 @@ impl Pages<'_> {
         let mut random = self.item ^ hint.rotate_left(32);
         let (mut window, mut tries_left) = (crowd.min(places / 8).max(1), LAST_TRIES);
         while tries_left > 0 {
-            random = (random ^ (random >> 29) ^ 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            let place = ((u128::from(random) * window as u128) >> 64) as usize;
+            random = stir(random);
+            let place = below(window, random);
             let found = match claim {
                 Claim::Blocks(blocks) => self.take_blocks(place, blocks, false),
                 Claim::Pages(count) => {
@@ -200,6 +183,46 @@ impl Pages<'_> {
             word.fetch_and(!bits, Relaxed);
         }
     }
+}
+
+/// The first bit of each aligned run of `blocks` that has no bit of `used`.
+#[inline]
+fn free_runs(used: u64, blocks: u32) -> u64 {
+    // Fold each run of bits into its first, and keep those that start an aligned run.
+    let (mut blocked, mut starts, mut width) = (used, u64::MAX, 1);
+    while width < blocks {
+        blocked |= blocked >> width;
+        starts &= HALVES[width.ilog2() as usize % HALVES.len()];
+        width *= 2;
+    }
+    starts & !blocked
+}
+
+/// Takes all of these words. Fails with how many, from the highest, rule out any run that holds them all.
+#[inline]
+fn take_words(words: &[AtomicU64]) -> Result<(), usize> {
+    if let Some(used) = words.iter().position(|word| word.load(Relaxed) != 0) {
+        return Err(words.len() - used);
+    }
+    let take = |word: &&AtomicU64| word.compare_exchange(0, u64::MAX, Relaxed, Relaxed).is_ok();
+    let taken = words.iter().take_while(take).count();
+    if taken < words.len() {
+        (words.iter().take(taken)).for_each(|word| word.store(0, Relaxed));
+        return Err(words.len() - taken);
+    }
+    Ok(())
+}
+
+/// The next of a work-item's random numbers.
+#[inline]
+fn stir(random: u64) -> u64 {
+    (random ^ (random >> 29) ^ 1).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+/// A number below `limit`, drawn with `random`.
+#[inline]
+fn below(limit: usize, random: u64) -> usize {
+    ((u128::from(random) * limit as u128) >> 64) as usize
 }
 
 /// `count` bits, from `first` up.

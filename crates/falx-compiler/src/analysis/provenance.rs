@@ -1,0 +1,128 @@
+//! Which of a mirrored kernel's pointers are the device's own, and where the others come from.
+
+use indexmap::IndexSet;
+use rustc_hash::FxHashSet;
+
+use super::accessors::is_marker;
+use super::calls::callees;
+use super::graph::closure;
+use crate::library::{self, IMPLICIT, IN_GROUP, item, mirror};
+use crate::llvm::{Kind, Module, Opcode, Result, Value};
+
+/// How many phis deep a pointer's base is looked for.
+const MAX_PHIS: u32 = 4;
+
+pub struct Provenance<'c> {
+    /// The work-item and the internal functions that it calls. Any other function takes the device's pointers.
+    pub functions: IndexSet<Value<'c>>,
+    /// The instructions and parameters that always point into the device's own memory.
+    own: FxHashSet<Value<'c>>,
+}
+
+impl<'c> Provenance<'c> {
+    pub fn of(module: &Module<'c>) -> Result<Self> {
+        let item = library::item(module)?;
+        let functions = closure([item], |it| callees(it).filter(|it| it.is_internal()));
+        // Everything that passes a pointer on is taken for the device's, until a source says otherwise.
+        let mut own = FxHashSet::default();
+        let mut passing = Vec::new();
+        for &function in &functions {
+            let values = [function.parameters(), function.instructions()].concat();
+            for value in values.into_iter().filter(|it| it.ty().is_pointer()) {
+                if is_source(value, item) {
+                    own.insert(value);
+                } else if let Some(sources) = sources(value, &functions) {
+                    own.insert(value);
+                    passing.push((value, sources));
+                }
+            }
+        }
+        let mut found = Self { functions, own };
+        loop {
+            let before = passing.len();
+            passing.retain(|(value, sources)| {
+                sources.iter().all(|&it| found.is_own(it)) || !found.own.remove(value)
+            });
+            if passing.len() == before {
+                return Ok(found);
+            }
+        }
+    }
+
+    /// Whether a pointer is an address on the device, with no tag.
+    pub fn is_own(&self, pointer: Value<'c>) -> bool {
+        if !pointer.is_constant() {
+            return self.own.contains(&pointer);
+        }
+        let base = without_steps(pointer);
+        base.is_variable()
+            && !base.is_read_only()
+            && !base.is_declaration()
+            && !base.name().starts_with(mirror::STATIC)
+    }
+
+    /// Records a new pointer that is the device's own.
+    pub fn add_own(&mut self, pointer: Value<'c>) {
+        self.own.insert(pointer);
+    }
+}
+
+fn is_source<'c>(value: Value<'c>, item: Value<'c>) -> bool {
+    let is_context = |it: Value<'c>| {
+        it.is_call_to(IMPLICIT[item::LAUNCH])
+            || [item::LAUNCH, item::MEMBER]
+                .iter()
+                .any(|&place| it == item.parameter(place))
+    };
+    value.is(Opcode::LLVMAlloca)
+        || item.parameters().contains(&value)
+        || is_marker(value)
+        || (IMPLICIT.iter().chain(&[IN_GROUP, mirror::ON_DEVICE])).any(|it| value.is_call_to(it))
+        || value.is(Opcode::LLVMLoad) && is_context(without_steps(value.operand(0)))
+}
+
+/// The pointers that `value` is one of, or a step from, if it only passes them on.
+fn sources<'c>(value: Value<'c>, functions: &IndexSet<Value<'c>>) -> Option<Vec<Value<'c>>> {
+    if value.kind() == Kind::LLVMArgumentValueKind {
+        let function = value.parameter_owner();
+        let index = function.parameters().iter().position(|&it| it == value)?;
+        let mut calls = function.callers();
+        calls.retain(|call| functions.contains(&call.block().function()));
+        return Some(calls.iter().map(|call| call.operand(index)).collect());
+    }
+    match value.is(Opcode::LLVMGetElementPtr) {
+        true => Some(vec![value.operand(0)]),
+        false => value.choices(),
+    }
+}
+
+/// What `pointer` is any number of steps from.
+pub fn without_steps(mut pointer: Value<'_>) -> Value<'_> {
+    while pointer.opcode() == Some(Opcode::LLVMGetElementPtr) {
+        pointer = pointer.operand(0);
+    }
+    pointer
+}
+
+/// An earlier pointer into the same object as `address`, if `address` is dereferenced.
+///
+/// It follows only steps forward. From a pointer just past an object, which may be in another page, every
+/// access goes back.
+pub fn base(address: Value<'_>) -> Value<'_> {
+    let forward = |mut pointer| {
+        while Value::is_forward_step(pointer) {
+            pointer = pointer.operand(0);
+        }
+        pointer
+    };
+    let mut base = forward(address);
+    for _ in 0..MAX_PHIS {
+        let choices = base.choices().into_iter().flatten().map(forward);
+        let mut others = choices.filter(|&it| it != base);
+        match others.next().filter(|&first| others.all(|it| it == first)) {
+            Some(only) => base = only,
+            None => break,
+        }
+    }
+    base
+}

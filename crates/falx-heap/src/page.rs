@@ -1,0 +1,262 @@
+//! Copies of pages, and the merging of changes between them.
+//!
+//! A *shadow* holds what the host and a device last agreed that a page contained. Either side's changes
+//! are then the bytes in which it differs from the shadow, and only those are ever written to the other.
+
+use std::alloc::{Layout, handle_alloc_error};
+use std::arch::asm;
+use std::ops::{Deref, DerefMut, Range};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bytemuck::cast_slice;
+use falx_image::mirror::{GRANULE, GRANULE_WORDS, PAGE};
+use libmimalloc_sys as mi;
+use wide::u8x16;
+
+use crate::scan::granule;
+
+/// A bit for each granule of a page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Granules(pub [u64; GRANULE_WORDS]);
+
+impl Granules {
+    /// No granule.
+    pub const NONE: Self = Self([0; _]);
+    /// Every granule.
+    pub const ALL: Self = Self([u64::MAX; _]);
+
+    /// Whether it has the granule at this offset in the page.
+    #[inline]
+    pub fn has(&self, offset: usize) -> bool {
+        self.0[offset / GRANULE / 64] >> (offset / GRANULE % 64) & 1 != 0
+    }
+
+    /// Adds the granules at these offsets.
+    #[inline]
+    pub fn insert(&mut self, offsets: Range<usize>) {
+        for (word, bits) in words_of(offsets.start / GRANULE..offsets.end / GRANULE) {
+            self.0[word] |= bits;
+        }
+    }
+
+    /// Adds those of `other`, and returns whether any was new.
+    pub fn extend(&mut self, other: &Self) -> bool {
+        let before = *self;
+        (self.0.iter_mut().zip(other.0)).for_each(|(word, more)| *word |= more);
+        *self != before
+    }
+
+    /// Whether it has all those of `other`.
+    pub fn covers(&self, other: &Self) -> bool {
+        (self.0.iter().zip(other.0)).all(|(word, more)| more & !word == 0)
+    }
+
+    /// The offset of each.
+    pub fn offsets(&self) -> impl Iterator<Item = usize> {
+        let words = self.0.iter().enumerate();
+        words.flat_map(|(index, &word)| ones(word).map(move |bit| (index * 64 + bit) * GRANULE))
+    }
+}
+
+/// The places of the bits that are set.
+#[inline]
+pub(crate) fn ones(word: u64) -> impl Iterator<Item = usize> {
+    let rest = std::iter::successors(Some(word), |it| Some(it & it.wrapping_sub(1)));
+    (rest.take_while(|&it| it != 0)).map(|it| it.trailing_zeros() as usize)
+}
+
+/// The words of a bitmap that hold a range of bits, each with its share of them.
+#[inline]
+pub(crate) fn words_of(bits: Range<usize>) -> impl Iterator<Item = (usize, u64)> {
+    (bits.start / 64..bits.end.div_ceil(64)).map(move |word| {
+        let (low, high) = (bits.start.max(word * 64), bits.end.min(word * 64 + 64));
+        (word, u64::MAX >> (64 - (high - low)) << (low % 64))
+    })
+}
+
+/// Room for a page. It is no block of the heap, so no trace ever reaches it.
+pub struct Bytes(NonNull<[u8; PAGE]>);
+
+// SAFETY: it owns its bytes, as a box would.
+unsafe impl Send for Bytes {}
+// SAFETY: as above.
+unsafe impl Sync for Bytes {}
+
+impl Bytes {
+    /// A page of arbitrary bytes.
+    pub fn arbitrary() -> Self {
+        // SAFETY: mimalloc takes any size. For all the compiler knows, the assembly writes every byte.
+        let start = unsafe {
+            let start = mi::mi_malloc(PAGE);
+            asm!("/* {} */", in(reg) start, options(nostack, preserves_flags));
+            start
+        };
+        let refused = || handle_alloc_error(Layout::new::<[u8; PAGE]>());
+        Self(NonNull::new(start.cast()).unwrap_or_else(refused))
+    }
+
+    /// A copy of the page at `address`.
+    ///
+    /// # Safety
+    /// All of that page is mapped.
+    pub unsafe fn of(address: usize) -> Self {
+        let mut copy = Self::arbitrary();
+        // SAFETY: by the caller's promise.
+        unsafe { copy_opaquely(address, &mut copy[..]) };
+        copy
+    }
+}
+
+impl From<&[u8]> for Bytes {
+    fn from(page: &[u8]) -> Self {
+        let mut copy = Self::arbitrary();
+        copy.copy_from_slice(page);
+        copy
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8; PAGE];
+
+    fn deref(&self) -> &[u8; PAGE] {
+        // SAFETY: the bytes are this value's own.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl DerefMut for Bytes {
+    fn deref_mut(&mut self) -> &mut [u8; PAGE] {
+        // SAFETY: as above.
+        unsafe { self.0.as_mut() }
+    }
+}
+
+impl Drop for Bytes {
+    fn drop(&mut self) {
+        // SAFETY: mimalloc gave it.
+        unsafe { mi::mi_free(self.0.as_ptr().cast()) };
+    }
+}
+
+/// Copies memory that may hold padding, or be another thread's.
+///
+/// # Safety
+/// `from` starts whole granules, as many as fill `to`, and they are mapped.
+#[inline]
+pub(crate) unsafe fn copy_opaquely(from: usize, to: &mut [u8]) {
+    for (index, to) in to.as_chunks_mut::<GRANULE>().0.iter_mut().enumerate() {
+        // SAFETY: by the caller's promise.
+        *to = unsafe { granule(from + index * GRANULE) }.to_array();
+    }
+}
+
+fn granule_at(page: &[u8], offset: usize) -> u8x16 {
+    bytemuck::pod_read_unaligned(&page[offset..offset + GRANULE])
+}
+
+/// Whether two pages differ in any of `granules`.
+pub fn differ(left: &[u8], right: &[u8], granules: &Granules) -> bool {
+    (granules.offsets()).any(|at| granule_at(left, at) != granule_at(right, at))
+}
+
+/// Gives `shadow` and `device` the bytes of `granules` that the host has changed.
+pub fn send_changes(host: &[u8], granules: &Granules, shadow: &mut [u8], device: &mut [u8]) {
+    for at in granules.offsets() {
+        let new = granule_at(host, at);
+        let is_kept = new.simd_eq(granule_at(shadow, at));
+        let merged = is_kept.select(granule_at(device, at), new);
+        shadow[at..at + GRANULE].copy_from_slice(new.as_array());
+        device[at..at + GRANULE].copy_from_slice(merged.as_array());
+    }
+}
+
+/// Writes the bytes that a device has changed to `shadow`, and to the page at `host`. Any other byte
+/// there may be another thread's.
+///
+/// # Safety
+/// The host's bytes that the device has changed are live, and nothing else uses them.
+pub unsafe fn take_changes(device: &[u8], shadow: &mut [u8], host: usize) {
+    for at in (0..PAGE).step_by(GRANULE) {
+        let new = granule_at(device, at);
+        let changed = !new.simd_eq(granule_at(shadow, at)).to_bitmask() as u16;
+        if changed == 0 {
+            continue;
+        }
+        shadow[at..at + GRANULE].copy_from_slice(new.as_array());
+        for byte in ones(changed.into()) {
+            // SAFETY: by the caller's promise.
+            unsafe { ((host + at + byte) as *mut u8).write(device[at + byte]) };
+        }
+    }
+}
+
+/// [`take_changes`] for a page of statics, which the host may be using as atomics. Each of `scalars` is
+/// the offsets of a static within one word, which is written whole if at all.
+///
+/// # Safety
+/// The words that the device has changed are writable.
+pub unsafe fn take_stores(
+    device: &[u8],
+    shadow: &mut Bytes,
+    host: usize,
+    scalars: &[Range<usize>],
+) {
+    let old: &[u64] = cast_slice(&shadow[..]);
+    for (at, (new, &old)) in (0..).step_by(8).zip(device.as_chunks().0.iter().zip(old)) {
+        let new = u64::from_le_bytes(*new);
+        if new == old {
+            continue;
+        }
+        let mut mask = (new ^ old)
+            .to_le_bytes()
+            .map(|it| if it == 0 { 0 } else { 0xff });
+        for scalar in scalars.iter().filter(|it| it.start / 8 == at / 8) {
+            let bytes = &mut mask[scalar.start - at..scalar.end - at];
+            bytes.fill(bytes.iter().fold(0, |any, it| any | it));
+        }
+        let mask = u64::from_le_bytes(mask);
+        // SAFETY: by the caller's promise.
+        let word = unsafe { AtomicU64::from_ptr((host + at) as *mut u64) };
+        _ = word.fetch_update(Relaxed, Relaxed, |it| Some(it & !mask | new & mask));
+    }
+    shadow.copy_from_slice(device);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn zeros() -> Bytes {
+        let mut page = Bytes::arbitrary();
+        page.fill(0);
+        page
+    }
+
+    #[test]
+    fn neighbouring_bytes_that_each_side_changed_both_survive() {
+        let [mut host, mut shadow, mut device] = [(); 3].map(|()| zeros());
+        (host[40], host[100], device[41]) = (1, 2, 3);
+        let mut granules = Granules::NONE;
+        granules.insert(32..48);
+        assert!(differ(&host[..], &shadow[..], &granules));
+        send_changes(&host[..], &granules, &mut shadow[..], &mut device[..]);
+        assert_eq!((&device[40..42], device[100]), (&[1, 3][..], 0));
+
+        host[40] = 4;
+        // SAFETY: the page is this test's.
+        unsafe { take_changes(&device[..], &mut shadow[..], host.as_mut_ptr() as usize) };
+        assert_eq!((&host[40..42], host[100]), (&[4, 3][..], 2));
+        assert_eq!(*shadow, *device);
+    }
+
+    #[test]
+    fn a_store_to_a_static_replaces_all_of_it_and_nothing_beside_it() {
+        let [mut host, mut shadow, mut device] = [(); 3].map(|()| zeros());
+        (device[8], host[9], host[12]) = (1, 2, 3);
+        let address = host.as_mut_ptr() as usize;
+        // SAFETY: the page is this test's.
+        unsafe { take_stores(&device[..], &mut shadow, address, &[8..12, 12..16]) };
+        assert_eq!(host[8..13], [1, 0, 0, 0, 3]);
+    }
+}

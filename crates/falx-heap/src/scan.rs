@@ -1,0 +1,84 @@
+//! Finds the bytes that may be addresses, at any alignment.
+
+use falx_image::mirror::GRANULE;
+use wide::u8x16;
+
+/// Reads a granule that may hold padding, or be another thread's. The compiler assumes nothing of it.
+///
+/// # Safety
+/// `address` is a multiple of a granule, and is mapped.
+#[inline]
+pub unsafe fn granule(address: usize) -> u8x16 {
+    // SAFETY: by the caller's promise.
+    unsafe { (address as *const u8x16).read_volatile() }
+}
+
+/// Knows an address by its two top bytes, which are zero, and by those below, which are not all zero.
+#[derive(Clone, Copy)]
+pub struct Scanner {
+    /// How many of the bytes below the top two it takes to be sure that one is not zero.
+    telling_bytes: u32,
+}
+
+impl Scanner {
+    /// A scanner for addresses from `lowest` up.
+    pub fn new(lowest: usize) -> Self {
+        Self {
+            telling_bytes: 6 - (lowest.max(1).ilog2() / 8).min(5),
+        }
+    }
+
+    /// Adds to `found` each such word within `size` bytes from `start`.
+    ///
+    /// # Safety
+    /// The bytes are whole granules, and are mapped.
+    #[inline]
+    pub unsafe fn scan(self, start: usize, size: usize, found: &mut Vec<usize>) {
+        // A bit for each byte of the previous granule and of this one, set if the byte is zero.
+        let mut zeros = 0u32;
+        // No word ends in the first seven bytes.
+        let mut allowed = !0 << (GRANULE + 7);
+        for address in (start..start + size).step_by(GRANULE) {
+            // SAFETY: by the caller's promise.
+            let bytes = unsafe { granule(address) };
+            zeros = zeros >> GRANULE | bytes.simd_eq(u8x16::ZERO).to_bitmask() << GRANULE;
+            let mut below = zeros << 2;
+            for byte in 1..self.telling_bytes {
+                below &= zeros << (2 + byte);
+            }
+            let mut ends = zeros & zeros << 1 & !below & allowed;
+            allowed = !0 << GRANULE;
+            while ends != 0 {
+                let word = address + ends.trailing_zeros() as usize - GRANULE - 7;
+                // SAFETY: the word ends in this granule, and starts at `start` or later.
+                found.push(unsafe { (word as *const Word).read_volatile() }.0);
+                ends &= ends - 1;
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+struct Word(usize);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_found_at_every_offset_whatever_surrounds_it() {
+        for address in [0x7f12_0000_0000_usize, 0x0200_3456_7800, 0x0400_0010] {
+            for (offset, filler) in (0..=40).flat_map(|it| [(it, 0), (it, 0xee)]) {
+                let mut granules = [u8x16::splat(filler); 3];
+                let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut granules);
+                bytes[offset..offset + 8].copy_from_slice(&address.to_le_bytes());
+                let mut found = Vec::new();
+                // SAFETY: these are the array's bytes.
+                unsafe { Scanner::new(address).scan(bytes.as_ptr() as usize, 48, &mut found) };
+                assert!(found.contains(&address), "{address:#x} at {offset}");
+                assert!(found.len() <= 4, "{found:x?}");
+            }
+        }
+    }
+}

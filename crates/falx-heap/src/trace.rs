@@ -1,0 +1,315 @@
+//! Finds and copies the blocks that a value reaches.
+//!
+//! The search knows no types: it follows any eight bytes that are the address of a live block or of a
+//! static. So it may copy more than the value owns, and never changes what it copies.
+
+use std::ops::Range;
+
+use falx_image::mirror::{GRANULE, PAGE};
+use rustc_hash::{FxHashMap, FxHashSet};
+use wide::u8x16;
+
+use crate::page::{Bytes, Granules, copy_opaquely};
+use crate::pause::Pause;
+use crate::scan::{Scanner, granule};
+use crate::{map, threads};
+
+/// Larger blocks are scanned in parts of this size, on every core.
+const PART: usize = 1 << 20;
+/// How often bytes that another thread keeps changing are copied before one copy is taken as it is.
+const TRIES: usize = 4;
+
+/// What a trace found in one page.
+pub struct Page {
+    /// Its address, over the size of a page.
+    pub number: usize,
+    /// The granules that belong to what was reached.
+    pub reached: Granules,
+    /// A copy of those. It is `None` if all were reached, and are to be read from the page itself.
+    pub bytes: Option<Bytes>,
+    /// Whether something in it goes on into the next page.
+    pub joins_next: bool,
+}
+
+impl Page {
+    /// Fills `to` with its bytes. Those that were not reached are arbitrary.
+    ///
+    /// # Safety
+    /// The trace that found it is alive.
+    pub unsafe fn copy_to(&self, to: &mut [u8]) {
+        match &self.bytes {
+            Some(bytes) => to.copy_from_slice(&bytes[..]),
+            // SAFETY: all of such a page was reached, and the trace's pause keeps it.
+            None => unsafe { copy_opaquely(self.number * PAGE, &mut to[..PAGE]) },
+        }
+    }
+
+    /// Its [bytes](Self::bytes), which are copied now if they have not been.
+    ///
+    /// # Safety
+    /// As [`Self::copy_to`].
+    pub unsafe fn contents(&mut self) -> &Bytes {
+        // SAFETY: as there.
+        (self.bytes).get_or_insert_with(|| unsafe { Bytes::of(self.number * PAGE) })
+    }
+}
+
+/// A search, and what it has found. Until it is dropped no block is freed, and no other search begins.
+pub struct Trace<'a> {
+    /// The program's statics, in order.
+    statics: &'a [Range<usize>],
+    scanner: Scanner,
+    /// In the order in which they were found.
+    pub pages: Vec<Page>,
+    places: FxHashMap<usize, usize>,
+    /// The number and the place of the page that was last asked for.
+    latest: (usize, usize),
+    /// Addresses that have yet to be followed.
+    pending: Vec<usize>,
+    /// The statics that were reached, and that [`Self::add_statics`] has yet to copy.
+    reached_statics: Vec<Range<usize>>,
+    seen_statics: FxHashSet<usize>,
+    /// How many blocks were reached.
+    pub blocks: usize,
+    /// The size of all that was reached.
+    pub bytes: usize,
+    _pause: Pause,
+}
+
+impl<'a> Trace<'a> {
+    /// A search that has found nothing yet. `statics` are in order, and are mapped for good.
+    pub fn new(statics: &'a [Range<usize>]) -> Self {
+        let _pause = Pause::begin();
+        let first_static = statics.first().map_or(usize::MAX, |it| it.start);
+        Self {
+            statics,
+            scanner: Scanner::new(map::lowest().min(first_static)),
+            pages: Vec::new(),
+            places: FxHashMap::default(),
+            latest: (usize::MAX, 0),
+            pending: Vec::new(),
+            reached_statics: Vec::new(),
+            seen_statics: FxHashSet::default(),
+            blocks: 0,
+            bytes: 0,
+            _pause,
+        }
+    }
+
+    /// Adds the blocks that these addresses lead to. It only lists the statics that they lead to.
+    pub fn follow(&mut self, addresses: &[usize]) {
+        self.pending.extend(addresses);
+        while let Some(address) = self.pending.pop() {
+            let Some(block) = map::find(address) else {
+                self.look_for_static(address);
+                continue;
+            };
+            if self
+                .page(block.start / PAGE)
+                .reached
+                .has(block.start % PAGE)
+            {
+                continue;
+            }
+            self.blocks += 1;
+            // SAFETY: the pause keeps the block. It is scanned after the copy, so if the copy shows a
+            // complete `Once`, the scan sees what was put in it.
+            unsafe {
+                self.copy(block.start..block.start + block.size);
+                self.scan(block.start, block.size);
+            }
+        }
+    }
+
+    fn look_for_static(&mut self, address: usize) {
+        let after = self.statics.partition_point(|it| it.start <= address);
+        if let Some(found) = self.statics[..after].last().filter(|it| address < it.end) {
+            self.reach_static(found.clone());
+        }
+    }
+
+    /// Lists a static, if it has not been listed.
+    pub fn reach_static(&mut self, bytes: Range<usize>) {
+        if self.seen_statics.insert(bytes.start) {
+            self.reached_statics.push(bytes);
+        }
+    }
+
+    /// Adds the statics that have been listed and all that they lead to, and returns the statics.
+    ///
+    /// # Safety
+    /// Whatever was given to [`Self::reach_static`] is mapped.
+    pub unsafe fn add_statics(&mut self) -> Vec<Range<usize>> {
+        let mut added = Vec::new();
+        while let Some(bytes) = self.reached_statics.pop() {
+            // SAFETY: by the caller's promise.
+            unsafe { self.add_range(bytes.clone()) };
+            added.push(bytes);
+        }
+        added
+    }
+
+    /// Adds bytes that are no block of the heap, and all that they lead to.
+    ///
+    /// # Safety
+    /// They are mapped.
+    pub unsafe fn add_range(&mut self, bytes: Range<usize>) {
+        let whole = widened(&bytes);
+        // SAFETY: by the caller's promise. No granule is mapped only in part.
+        unsafe { self.copy(whole.clone()) };
+        // The copy is scanned, since the host may replace an address at any time, and without the
+        // neighbours' bytes.
+        let mut own = vec![u8x16::ZERO; whole.len() / GRANULE];
+        let mut at = bytes.start;
+        while at < bytes.end {
+            let (end, page) = (bytes.end.min(at / PAGE * PAGE + PAGE), self.page(at / PAGE));
+            // SAFETY: a page without a copy is wholly within the range.
+            let copy = (page.bytes).get_or_insert_with(|| unsafe { Bytes::of(at / PAGE * PAGE) });
+            bytemuck::cast_slice_mut(&mut own)[at - whole.start..end - whole.start]
+                .copy_from_slice(&copy[at % PAGE..][..end - at]);
+            at = end;
+        }
+        // SAFETY: these are the vector's bytes.
+        unsafe { self.scan(own.as_ptr() as usize, whole.len()) };
+        self.follow(&[]);
+    }
+
+    /// Adds bytes that lead nowhere.
+    ///
+    /// # Safety
+    /// They are mapped.
+    pub unsafe fn add_plain(&mut self, bytes: &Range<usize>) {
+        // SAFETY: by the caller's promise. No granule is mapped only in part.
+        unsafe { self.copy(widened(bytes)) };
+    }
+
+    #[inline]
+    fn page(&mut self, number: usize) -> &mut Page {
+        if self.latest.0 != number {
+            let place = *self.places.entry(number).or_insert_with(|| {
+                self.pages.push(Page {
+                    number,
+                    reached: Granules::NONE,
+                    bytes: None,
+                    joins_next: false,
+                });
+                self.pages.len() - 1
+            });
+            self.latest = (number, place);
+        }
+        &mut self.pages[self.latest.1]
+    }
+
+    /// # Safety
+    /// The bytes are whole granules, and are mapped.
+    #[inline]
+    unsafe fn copy(&mut self, bytes: Range<usize>) {
+        self.bytes += bytes.len();
+        let mut at = bytes.start;
+        while at < bytes.end {
+            let end = bytes.end.min(at / PAGE * PAGE + PAGE);
+            let (page, offsets) = (self.page(at / PAGE), at % PAGE..at % PAGE + (end - at));
+            let is_bare = page.bytes.is_none() && (offsets.len() == PAGE || page.reached.has(0));
+            page.joins_next |= end < bytes.end;
+            page.reached.insert(offsets.clone());
+            if !is_bare {
+                let copy = page.bytes.get_or_insert_with(Bytes::arbitrary);
+                // SAFETY: by the caller's promise.
+                unsafe { copy_steadily(at, &mut copy[offsets]) };
+            }
+            at = end;
+        }
+    }
+
+    /// # Safety
+    /// As [`Scanner::scan`].
+    #[inline]
+    unsafe fn scan(&mut self, start: usize, size: usize) {
+        let scanner = self.scanner;
+        if size <= PART {
+            // SAFETY: by the caller's promise.
+            return unsafe { scanner.scan(start, size, &mut self.pending) };
+        }
+        let mut parts = Vec::from_iter((0..size).step_by(PART).map(|at| (at, Vec::new())));
+        let lowest_static = self.statics.first().map_or(0, |it| it.start);
+        let statics = lowest_static..self.statics.last().map_or(0, |it| it.end);
+        threads::for_each(&mut parts, size, |(at, found)| {
+            // SAFETY: by the caller's promise. An address may go on into the next part.
+            unsafe { scanner.scan(start + *at, (size - *at).min(PART + GRANULE), found) };
+            // Numbers can look like addresses, and would take several times their own memory.
+            found.retain(|it| statics.contains(it) || map::is_live(*it));
+            found.shrink_to_fit();
+        });
+        self.pending.extend(parts.into_iter().flat_map(|it| it.1));
+    }
+}
+
+/// The granules that hold some bytes.
+fn widened(bytes: &Range<usize>) -> Range<usize> {
+    bytes.start / GRANULE * GRANULE..bytes.end.next_multiple_of(GRANULE)
+}
+
+/// Copies until the copy matches the memory. Another thread may be completing a `Once`, and one pass
+/// could take its data from before that and its state from after.
+///
+/// # Safety
+/// As [`copy_opaquely`].
+#[inline]
+unsafe fn copy_steadily(from: usize, to: &mut [u8]) {
+    for _ in 0..TRIES {
+        // SAFETY: by the caller's promise.
+        unsafe {
+            copy_opaquely(from, to);
+            let mut copied = to.as_chunks::<GRANULE>().0.iter().enumerate();
+            if copied.all(|(index, it)| granule(from + index * GRANULE) == u8x16::from_array(*it)) {
+                return;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::alloc::Layout;
+
+    use super::*;
+    use crate::allocator::{allocate, free};
+
+    fn block(size: usize) -> usize {
+        allocate(Layout::from_size_align(size, 1).unwrap(), true) as usize
+    }
+
+    fn store(at: usize, address: usize) {
+        // SAFETY: the tests pass bytes of their own blocks.
+        unsafe { (at as *mut usize).write_unaligned(address) };
+    }
+
+    #[test]
+    fn interior_and_unaligned_addresses_and_cycles_are_followed_and_freed_blocks_are_not() {
+        static STATIC: [usize; 2] = [1, 2];
+        let sizes = [40, 3 * PART, 5000, 24, 24, 24];
+        let [root, large, medium, leaf, apart, freed] = sizes.map(block);
+        store(root + 3, large + PART);
+        store(root + 16, freed);
+        store(large + PART - 4, medium + 4999);
+        store(medium + 100, leaf);
+        store(leaf, root);
+        store(leaf + 8, STATIC.as_ptr() as usize + 8);
+        store(apart, root);
+
+        let statics = [
+            0..1,
+            STATIC.as_ptr() as usize..STATIC.as_ptr_range().end as usize,
+        ];
+        let mut trace = Trace::new(&statics[1..]);
+        // SAFETY: nothing uses it again.
+        unsafe { free(freed as *mut u8) };
+        trace.follow(&[root]);
+        assert_eq!((trace.blocks, trace.bytes), (4, 48 + 3 * PART + 5008 + 32));
+        assert_eq!(trace.reached_statics, statics[1..]);
+        let copy = trace.page(leaf / PAGE).bytes.as_ref().unwrap();
+        assert_eq!(copy[leaf % PAGE..][..8], root.to_le_bytes());
+        let middle = trace.page((large + PART) / PAGE);
+        assert!(middle.joins_next && middle.bytes.is_none() && middle.reached == Granules::ALL);
+    }
+}

@@ -1,0 +1,153 @@
+//! Copies between the host and a mirror's memory.
+//!
+//! Every device address that is given here is within an allocation of the mirror's, and no kernel uses
+//! those while the mirror is locked.
+
+use std::alloc::Layout;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use falx_heap::threads;
+use falx_image::mirror::PAGE;
+
+use crate::Result;
+use crate::backend::{Backend, Block, Fill, Memory, MemoryKind, Op, Transfer};
+use crate::error::error;
+
+/// The size of the host's memory in which scattered parts are gathered for one copy.
+const STAGE: usize = 32 << 20;
+/// Smaller copies gain less from pinned memory than pinning costs.
+const WORTH_PINNING: usize = 8 << 20;
+
+pub(super) struct Link {
+    pub backend: Arc<dyn Backend>,
+    /// How many bytes [`Self::write`] and [`Self::read`] have copied.
+    pub copied: u64,
+    /// Set once pinning has been tried. It has to be dropped before `stage`.
+    pin: Option<Option<Memory>>,
+    stage: Memory,
+}
+
+/// The layout of `size` bytes that start on a page.
+pub(super) fn pages(size: usize) -> Result<Layout> {
+    Layout::from_size_align(size, PAGE)
+        .map_err(|_| error!(OutOfMemory, "no device has room for {size} bytes"))
+}
+
+impl Link {
+    pub fn new(backend: &Arc<dyn Backend>) -> Result<Self> {
+        Ok(Self {
+            backend: Arc::clone(backend),
+            copied: 0,
+            pin: None,
+            stage: Memory::zeroed(pages(STAGE)?)?,
+        })
+    }
+
+    /// Device memory that starts on a page.
+    pub fn allocate(&self, size: usize) -> Result<Memory> {
+        self.backend.allocate(pages(size)?, MemoryKind::Device)
+    }
+
+    pub fn zeroed(&self, size: usize) -> Result<Memory> {
+        let memory = self.allocate(size)?;
+        self.clear(memory.address(), size).map(|()| memory)
+    }
+
+    pub fn clear(&self, address: usize, size: usize) -> Result<()> {
+        self.run(&Op::Fill(Fill::new(Block::linear(address, size), &0u8)))
+    }
+
+    /// Makes copies, each of some bytes to an address. Those that continue each other become one.
+    pub fn copy(&self, copies: impl IntoIterator<Item = (Range<usize>, usize)>) -> Result<()> {
+        let mut copies = copies.into_iter().peekable();
+        while let Some((mut from, to)) = copies.next() {
+            while let Some((more, _)) =
+                copies.next_if(|(next, at)| (next.start, *at) == (from.end, to + from.len()))
+            {
+                from.end = more.end;
+            }
+            let [from, to] = [from.start, to].map(|start| Block::linear(start, from.len()));
+            self.run(&Op::Copy(Transfer::new(from, to)))?;
+        }
+        Ok(())
+    }
+
+    fn run(&self, op: &Op) -> Result<()> {
+        match op.is_empty() {
+            true => Ok(()),
+            // SAFETY: the device's bytes are the mirror's, and the host's are borrowed by the caller.
+            false => unsafe { self.backend.run(op) },
+        }
+    }
+
+    pub fn write_slice<T: Pod>(&self, address: usize, values: &[T]) -> Result<()> {
+        let bytes = cast_slice::<_, u8>(values).as_ptr_range();
+        self.copy([(bytes.start as usize..bytes.end as usize, address)])
+    }
+
+    pub fn read_slice<T: Pod>(&self, address: usize, len: usize) -> Result<Vec<T>> {
+        let mut values = vec![T::zeroed(); len];
+        let bytes = cast_slice_mut::<_, u8>(&mut values);
+        self.copy([(address..address + bytes.len(), bytes.as_mut_ptr() as usize)])?;
+        Ok(values)
+    }
+
+    /// Writes `size` bytes for each of `items`, at the address beside it. `fill` makes them.
+    pub fn write<T: Send>(
+        &mut self,
+        items: &mut [(usize, T)],
+        size: usize,
+        fill: impl Fn(&mut T, &mut [u8]) + Sync,
+    ) -> Result<()> {
+        self.in_batches(items, size, |link, batch| {
+            link.on_stage(batch, size, &fill);
+            let staged = (link.stage.address()..).step_by(size);
+            link.copy(staged.zip(batch).map(|(at, it)| (at..at + size, it.0)))
+        })
+    }
+
+    /// Reads `size` bytes for each of `items`, from the address beside it. `take` is given them.
+    pub fn read<T: Send>(
+        &mut self,
+        items: &mut [(usize, T)],
+        size: usize,
+        take: impl Fn(&mut T, &[u8]) + Sync,
+    ) -> Result<()> {
+        self.in_batches(items, size, |link, batch| {
+            let staged = (link.stage.address()..).step_by(size);
+            link.copy(staged.zip(&*batch).map(|(at, it)| (it.0..it.0 + size, at)))?;
+            link.on_stage(batch, size, &|item, bytes| take(item, bytes));
+            Ok(())
+        })
+    }
+
+    fn in_batches<T>(
+        &mut self,
+        items: &mut [(usize, T)],
+        size: usize,
+        mut copy: impl FnMut(&mut Self, &mut [(usize, T)]) -> Result<()>,
+    ) -> Result<()> {
+        if items.len() * size >= WORTH_PINNING && self.pin.is_none() {
+            self.pin = Some(self.backend.pin(self.stage.address(), STAGE));
+        }
+        self.copied += (items.len() * size) as u64;
+        items.sort_unstable_by_key(|it| it.0);
+        (items.chunks_mut(STAGE / size)).try_for_each(|batch| copy(self, batch))
+    }
+
+    /// Calls `work` for each item, with its part of the stage.
+    fn on_stage<T: Send>(
+        &mut self,
+        batch: &mut [(usize, T)],
+        size: usize,
+        work: &(impl Fn(&mut T, &mut [u8]) + Sync),
+    ) {
+        // SAFETY: the stage has this size, and no copy is under way.
+        let stage = unsafe { std::slice::from_raw_parts_mut(self.stage.address() as _, STAGE) };
+        let bytes = batch.len() * size;
+        let mut pairs = Vec::from_iter(batch.iter_mut().zip(stage.chunks_mut(size)));
+        threads::for_each(&mut pairs, bytes, |((_, item), bytes)| work(item, bytes));
+    }
+}

@@ -1,0 +1,168 @@
+//! Runs kernels on the host's own data structures, by keeping a copy of some of its memory on a device.
+//!
+//! [`falx_image::mirror`] says what a kernel sees of that *mirror*, and [`falx_heap`] finds the blocks that a
+//! value reaches. The graph orders the commands that use a [`Value`]. This layer moves its bytes once a
+//! command's turn has come.
+//!
+//! - [`value`] knows where a resident's latest contents are.
+//! - [`contents`] decides what to bring to the device and what to bring home, in [`holding`]s of pages.
+//! - [`pages`] places those on the device and enters them in the [`table`]s, and [`exchange`] merges their
+//!   bytes, over the [`link`].
+//! - [`arena`] is where writers allocate, [`counts`] settles their `Arc`s, and [`program`] relates a
+//!   kernel to the executable.
+
+mod arena;
+mod contents;
+mod counts;
+mod exchange;
+mod holding;
+mod link;
+mod pages;
+mod phases;
+mod program;
+mod table;
+mod value;
+
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+pub(crate) use phases::Phases;
+pub(crate) use program::Program;
+pub(crate) use value::{Check, Guest, Guests, Role, Value};
+
+use crate::backend::{Backend, Call, Op};
+use crate::graph::Place;
+use crate::{ErrorKind, Result};
+use contents::Contents;
+use link::Link;
+
+static MIRRORS: Mutex<Vec<(Place, Weak<Mirror>)>> = Mutex::new(Vec::new());
+
+/// One device's mirror.
+pub(crate) struct Mirror {
+    backend: Arc<dyn Backend>,
+    /// Locked for the whole of a launch, since pages may move between launches. `None` takes no memory.
+    contents: Mutex<Option<Contents>>,
+}
+
+impl Mirror {
+    pub fn new(backend: &Arc<dyn Backend>) -> Arc<Self> {
+        let mirror = Arc::new(Self {
+            backend: Arc::clone(backend),
+            contents: Mutex::new(None),
+        });
+        let mut all = MIRRORS.lock();
+        all.retain(|(_, it)| it.strong_count() > 0);
+        all.push((backend.place(), Arc::downgrade(&mirror)));
+        mirror
+    }
+
+    /// Runs a mirrored kernel. If the device has no room, `settle` waits for memory that is being freed.
+    ///
+    /// # Safety
+    /// As [`Backend::run`]. The command's turn with its guests has come.
+    pub unsafe fn launch(
+        self: &Arc<Self>,
+        program: &Program,
+        mut call: Call,
+        guests: Guests,
+        phases: &mut Phases,
+        settle: fn(),
+    ) -> Result<()> {
+        let label = call.label.clone();
+        guests.check(&label)?;
+        for Guest { value, .. } in &guests.0 {
+            value.come_home(Some(self), phases)?;
+            let mirrors = &mut value.state.lock().mirrors;
+            if !mirrors.iter().any(|it| Arc::ptr_eq(it, self)) {
+                mirrors.push(Arc::clone(self));
+            }
+        }
+
+        let mut locked = self.contents.lock();
+        let mut prepare = |locked: &mut Option<Contents>| {
+            let contents = match locked {
+                Some(contents) => contents,
+                None => locked.insert(Contents::new(Link::new(&self.backend)?, program.symbols)?),
+            };
+            contents
+                .prepare(program, &mut call, &guests, phases)
+                .or_else(|error| {
+                    // What was left half done must not stay, and other values may be in the way.
+                    evacuate(locked).and(Err(error))
+                })
+        };
+        (prepare(&mut locked))
+            .or_else(|error| match error.kind() {
+                ErrorKind::OutOfMemory => {
+                    settle();
+                    prepare(&mut locked)
+                }
+                _ => Err(error),
+            })
+            .map_err(|error| guests.refuse(&label, error))?;
+        let contents = locked.as_mut().expect("the launch has been prepared");
+
+        contents.begin(&guests);
+        (guests.writers()).for_each(|it| it.value.state.lock().away = Some(Arc::clone(self)));
+        guests.set_unusable(true);
+        // SAFETY: the mirror is locked, and the caller vouches for the rest.
+        let result = unsafe { self.backend.run(&Op::Kernel(call)) };
+        let changes = contents.finish(program, &guests);
+        drop(locked);
+        let changes = changes.map_err(|error| result.clone().err().unwrap_or(error))?;
+        // What a failed writer has kept is leaked, and stays counted. A failed reader has kept nothing.
+        if result.is_ok() || guests.writers().next().is_some() {
+            changes.increase();
+        }
+        result?;
+        guests.set_unusable(false);
+        // SAFETY: the launch has succeeded, and the increases are made.
+        unsafe { changes.decrease() };
+        Ok(())
+    }
+
+    fn bring_home(&self, value: &Value, phases: &mut Phases) -> Result<()> {
+        let mut locked = self.contents.lock();
+        // Another reader may have been quicker.
+        if let Some(contents) = locked
+            .as_mut()
+            .filter(|_| value.state.lock().away.is_some())
+        {
+            value.count_copy(
+                phases.time("way home for the command", || contents.bring_home(value.id))?,
+            );
+        }
+        value.state.lock().away = None;
+        Ok(())
+    }
+
+    fn forget(&self, value: &Value) {
+        let mut locked = self.contents.lock();
+        locked.take_if(|contents| contents.forget(value.id));
+    }
+}
+
+/// Brings every value home, and frees all of a mirror's memory.
+fn evacuate(contents: &mut Option<Contents>) -> Result<()> {
+    contents.as_mut().map_or(Ok(()), Contents::bring_all_home)?;
+    *contents = None;
+    Ok(())
+}
+
+/// Calls `allocate`. If the device has no room, its mirror gives way and `allocate` is called again.
+pub(crate) fn with_room<T>(backend: &dyn Backend, allocate: impl Fn() -> Result<T>) -> Result<T> {
+    allocate().or_else(|error| {
+        let all = MIRRORS.lock();
+        let mirror = all
+            .iter()
+            .find(|it| it.0 == backend.place())
+            .and_then(|it| it.1.upgrade());
+        drop(all);
+        match mirror.filter(|_| error.kind() == ErrorKind::OutOfMemory) {
+            Some(mirror) => evacuate(&mut mirror.contents.lock()).and_then(|()| allocate()),
+            None => Err(error),
+        }
+    })
+}
