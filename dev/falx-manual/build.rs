@@ -7,6 +7,9 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+/// The tests are one program, which has the allocator once.
+const ALLOCATOR: &str = "#[global_allocator]\nstatic HEAP: falx::Heap = falx::Heap::new();";
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let root = Path::new("../..").canonicalize()?;
     let mut pages = vec![root.join("README.md")];
@@ -17,7 +20,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=../../README.md");
     println!("cargo::rerun-if-changed=../../docs");
 
-    let mut tests = format!("const PAGES: &[&str] = &{pages:?};\n");
+    let mut tests = format!("const PAGES: &[&str] = &{pages:?};\n{ALLOCATOR}\n");
     for page in &pages {
         let stem = page.file_stem().unwrap_or_default().to_string_lossy();
         let stem = stem.to_lowercase().replace('-', "_");
@@ -26,7 +29,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         while let Some((line, number)) = lines.next() {
             if let Some(flags) = line.strip_prefix("```rust") {
                 let block = lines.by_ref().map(|(line, _)| line);
-                let code = Vec::from_iter(block.take_while(|&line| line != "```")).join("\n");
+                let block = block.take_while(|&line| line != "```");
+                let code = Vec::from_iter(block).join("\n").replace(ALLOCATOR, "");
                 let test = test(&code, flags.contains("no_run"));
                 writeln!(tests, "mod {stem}_line_{number} {{\n{test}\n}}")?;
             }

@@ -11,6 +11,7 @@ mod children;
 #[path = "../device/support.rs"]
 mod support;
 
+mod allocator;
 mod captures;
 mod common;
 mod graph;
