@@ -98,6 +98,7 @@ pub const UNTRANSLATED: [&str; 3] = [HEAP, "falx_device::mirror::", "falx_device
 /// What a [mirrored](falx_image::mirror) kernel calls.
 pub mod mirror {
     pub const OFFSET: &str = "falx_device::mirror::offset";
+    pub const HOST_OFFSET: &str = "falx_device::mirror::host_offset";
     pub const REACH: &str = "falx_device::mirror::reach";
     pub const VERIFY: &str = "falx_device::mirror::verify";
     pub const ALLOW: &str = "falx_device::mirror::allow";
@@ -107,12 +108,21 @@ pub mod mirror {
     pub const CONSTANT: &str = "falx_device::mirror::constant";
     pub const CALLEE: &str = "falx_device::mirror::callee";
     /// Those whose result depends on their arguments and the launch alone.
-    pub const PURE: [&str; 5] = [OFFSET, CONSTANTS, CONSTANTS_OFFSET, CONSTANT, CALLEE];
+    pub const PURE: [&str; 6] = [
+        OFFSET,
+        HOST_OFFSET,
+        CONSTANTS,
+        CONSTANTS_OFFSET,
+        CONSTANT,
+        CALLEE,
+    ];
     pub const INCREMENT: &str = "falx_device::counts::increment";
     pub const DECREMENT: &str = "falx_device::counts::decrement";
     pub const LEAVE_TO_HOST: &str = "falx_device::counts::leave_to_host";
     /// Until pointers are translated, its body in the library is replaced with a call of this name.
     pub const ON_DEVICE: &str = "falx_device::memory::on_device";
+    /// The same.
+    pub const FROZEN: &str = "falx_device::memory::frozen";
 
     /// The name of a variable that stands for a static of the host's, before the static's symbol.
     pub const STATIC: &str = "falx.static.";
@@ -132,7 +142,7 @@ fn is_pure(path: &str) -> bool {
         || GROUP_PLACE.contains(&path)
         || MARKERS.contains(&path)
         || [IN_GROUP, SUB_GROUP_SIZE, PARTNERS, GRID_ID, VTABLE].contains(&path)
-        || path == mirror::ON_DEVICE
+        || [mirror::ON_DEVICE, mirror::FROZEN].contains(&path)
 }
 
 /// Whether a pass or a target supplies this function, in place of its body in the library.

@@ -60,3 +60,10 @@ pub fn in_group(element: *mut u8) -> *mut u8 {
 pub const fn on_device<T>(address: usize) -> *mut T {
     address as *mut T
 }
+
+/// The pointer for the host's address of a value that the kernel only reads. In a mirrored kernel, the
+/// compiler takes all that it leads to for read-only, unless the kernel could lock some of it.
+#[inline(always)]
+pub const fn frozen<T>(address: usize) -> *const T {
+    address as *const T
+}

@@ -82,6 +82,12 @@ pub fn offset(address: usize) -> usize {
     }
 }
 
+/// The same for an address that is known not to be tagged.
+#[inline(never)]
+pub fn host_offset(address: usize) -> usize {
+    entry(address, offset_of!(Table, offsets))
+}
+
 /// The device's pointer for an address that it has.
 #[inline(always)]
 pub(crate) fn translated<T>(address: usize) -> *mut T {

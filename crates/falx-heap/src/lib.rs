@@ -6,6 +6,7 @@
 //! - [`allocator`] takes blocks from mimalloc, and enters each in the `map`.
 //! - `pause` holds back frees while blocks are being read.
 //! - [`trace`] finds and copies the blocks that a value reaches, with the addresses that `scan` finds.
+//!   Each `shard` of its pages can be worked on by one thread.
 //! - [`page`] merges the changes that a device or the host has made to a copy.
 //! - [`loan`] lends a range of addresses to a device, and adopts the blocks that kernels leave in it.
 
@@ -15,6 +16,7 @@ mod map;
 pub mod page;
 mod pause;
 mod scan;
+mod shard;
 pub mod threads;
 pub mod trace;
 

@@ -4,7 +4,7 @@ use std::sync::{LazyLock, Mutex};
 use std::thread;
 
 /// A thread is worth starting for this many bytes.
-const BYTES_PER_THREAD: usize = 2 << 20;
+pub(crate) const BYTES_PER_THREAD: usize = 2 << 20;
 
 static CORES: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));

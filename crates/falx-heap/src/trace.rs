@@ -3,76 +3,36 @@
 //! The search knows no types: it follows any eight bytes that are the address of a live block or of a
 //! static. So it may copy more than the value owns, and never changes what it copies.
 
+use std::mem::take;
 use std::ops::Range;
 
 use falx_image::mirror::{GRANULE, PAGE};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use wide::u8x16;
 
-use crate::page::{Bytes, Granules, copy_opaquely};
+use crate::page::Bytes;
 use crate::pause::Pause;
-use crate::scan::{Scanner, granule};
+use crate::scan::Scanner;
+pub use crate::shard::Page;
+use crate::shard::{self, SHARDS, Shard};
 use crate::{map, threads};
 
 /// Larger blocks are scanned in parts of this size, on every core.
 const PART: usize = 1 << 20;
-/// How often bytes that another thread keeps changing are copied before one copy is taken as it is.
-const TRIES: usize = 4;
-
-/// What a trace found in one page.
-pub struct Page {
-    /// Its address, over the size of a page.
-    pub number: usize,
-    /// The granules that belong to what was reached.
-    pub reached: Granules,
-    /// A copy of those. It is `None` if all were reached, and are to be read from the page itself.
-    pub bytes: Option<Bytes>,
-    /// Whether something in it goes on into the next page.
-    pub joins_next: bool,
-}
-
-impl Page {
-    /// Fills `to` with its bytes. Those that were not reached are arbitrary.
-    ///
-    /// # Safety
-    /// The trace that found it is alive.
-    pub unsafe fn copy_to(&self, to: &mut [u8]) {
-        match &self.bytes {
-            Some(bytes) => to.copy_from_slice(&bytes[..]),
-            // SAFETY: all of such a page was reached, and the trace's pause keeps it.
-            None => unsafe { copy_opaquely(self.number * PAGE, &mut to[..PAGE]) },
-        }
-    }
-
-    /// Its [bytes](Self::bytes), which are copied now if they have not been.
-    ///
-    /// # Safety
-    /// As [`Self::copy_to`].
-    pub unsafe fn contents(&mut self) -> &Bytes {
-        // SAFETY: as there.
-        (self.bytes).get_or_insert_with(|| unsafe { Bytes::of(self.number * PAGE) })
-    }
-}
+/// This many addresses are worth a thread.
+const MANY: usize = 4096;
 
 /// A search, and what it has found. Until it is dropped no block is freed, and no other search begins.
 pub struct Trace<'a> {
     /// The program's statics, in order.
     statics: &'a [Range<usize>],
     scanner: Scanner,
-    /// In the order in which they were found.
-    pub pages: Vec<Page>,
-    places: FxHashMap<usize, usize>,
-    /// The number and the place of the page that was last asked for.
-    latest: (usize, usize),
+    shards: Vec<Shard>,
     /// Addresses that have yet to be followed.
     pending: Vec<usize>,
     /// The statics that were reached, and that [`Self::add_statics`] has yet to copy.
     reached_statics: Vec<Range<usize>>,
     seen_statics: FxHashSet<usize>,
-    /// How many blocks were reached.
-    pub blocks: usize,
-    /// The size of all that was reached.
-    pub bytes: usize,
     _pause: Pause,
 }
 
@@ -84,34 +44,66 @@ impl<'a> Trace<'a> {
         Self {
             statics,
             scanner: Scanner::new(map::lowest().min(first_static)),
-            pages: Vec::new(),
-            places: FxHashMap::default(),
-            latest: (usize::MAX, 0),
+            shards: (0..SHARDS).map(|_| Shard::default()).collect(),
             pending: Vec::new(),
             reached_statics: Vec::new(),
             seen_statics: FxHashSet::default(),
-            blocks: 0,
-            bytes: 0,
             _pause,
         }
+    }
+
+    /// How many blocks were reached.
+    pub fn blocks(&self) -> usize {
+        self.shards.iter().map(|it| it.blocks).sum()
+    }
+
+    /// The size of all that was reached.
+    pub fn bytes(&self) -> usize {
+        self.shards.iter().map(|it| it.bytes).sum()
+    }
+
+    /// Ends the search, and returns the pages that it has found, in order.
+    pub fn take_pages(&mut self) -> Vec<Page> {
+        let mut pages = Vec::from_iter(self.shards.iter_mut().flat_map(|it| take(&mut it.pages)));
+        pages.sort_by_cached_key(|it| it.number);
+        pages
     }
 
     /// Adds the blocks that these addresses lead to. It only lists the statics that they lead to.
     pub fn follow(&mut self, addresses: &[usize]) {
         self.pending.extend(addresses);
-        while let Some(address) = self.pending.pop() {
-            let Some(block) = map::find(address) else {
-                self.look_for_static(address);
-                continue;
-            };
-            if self
-                .page(block.start / PAGE)
-                .reached
-                .has(block.start % PAGE)
-            {
-                continue;
+        // Going level by level soon gives even a tree enough addresses to share among the cores.
+        let mut level = Vec::new();
+        while !self.pending.is_empty() {
+            std::mem::swap(&mut level, &mut self.pending);
+            if level.len() >= 2 * MANY {
+                self.share_out(&mut level);
             }
-            self.blocks += 1;
+            level.drain(..).for_each(|it| self.follow_one(it));
+        }
+    }
+
+    /// Has the shards follow these addresses side by side, and leaves in `addresses` those that they cannot.
+    fn share_out(&mut self, addresses: &mut Vec<usize>) {
+        let (scanner, work) = (
+            self.scanner,
+            addresses.len() / MANY * threads::BYTES_PER_THREAD,
+        );
+        (addresses.drain(..)).for_each(|it| self.shards[shard::index(it)].inbox.push(it));
+        // SAFETY: the pause keeps every block.
+        threads::for_each(&mut self.shards, work, |it| unsafe { it.drain(scanner) });
+        for shard in &mut self.shards {
+            self.pending.append(&mut shard.outbox);
+            addresses.append(&mut shard.left_over);
+        }
+    }
+
+    #[inline]
+    fn follow_one(&mut self, address: usize) {
+        let Some(block) = map::find(address) else {
+            return self.look_for_static(address);
+        };
+        if self.shard(block.start).enter(block.start) {
             // SAFETY: the pause keeps the block. It is scanned after the copy, so if the copy shows a
             // complete `Once`, the scan sees what was put in it.
             unsafe {
@@ -184,39 +176,23 @@ impl<'a> Trace<'a> {
     }
 
     #[inline]
+    fn shard(&mut self, address: usize) -> &mut Shard {
+        &mut self.shards[shard::index(address)]
+    }
+
     fn page(&mut self, number: usize) -> &mut Page {
-        if self.latest.0 != number {
-            let place = *self.places.entry(number).or_insert_with(|| {
-                self.pages.push(Page {
-                    number,
-                    reached: Granules::NONE,
-                    bytes: None,
-                    joins_next: false,
-                });
-                self.pages.len() - 1
-            });
-            self.latest = (number, place);
-        }
-        &mut self.pages[self.latest.1]
+        self.shard(number * PAGE).page(number)
     }
 
     /// # Safety
     /// The bytes are whole granules, and are mapped.
     #[inline]
     unsafe fn copy(&mut self, bytes: Range<usize>) {
-        self.bytes += bytes.len();
         let mut at = bytes.start;
         while at < bytes.end {
             let end = bytes.end.min(at / PAGE * PAGE + PAGE);
-            let (page, offsets) = (self.page(at / PAGE), at % PAGE..at % PAGE + (end - at));
-            let is_bare = page.bytes.is_none() && (offsets.len() == PAGE || page.reached.has(0));
-            page.joins_next |= end < bytes.end;
-            page.reached.insert(offsets.clone());
-            if !is_bare {
-                let copy = page.bytes.get_or_insert_with(Bytes::arbitrary);
-                // SAFETY: by the caller's promise.
-                unsafe { copy_steadily(at, &mut copy[offsets]) };
-            }
+            // SAFETY: by the caller's promise.
+            unsafe { self.shard(at).copy(at..end, end < bytes.end) };
             at = end;
         }
     }
@@ -249,31 +225,13 @@ fn widened(bytes: &Range<usize>) -> Range<usize> {
     bytes.start / GRANULE * GRANULE..bytes.end.next_multiple_of(GRANULE)
 }
 
-/// Copies until the copy matches the memory. Another thread may be completing a `Once`, and one pass
-/// could take its data from before that and its state from after.
-///
-/// # Safety
-/// As [`copy_opaquely`].
-#[inline]
-unsafe fn copy_steadily(from: usize, to: &mut [u8]) {
-    for _ in 0..TRIES {
-        // SAFETY: by the caller's promise.
-        unsafe {
-            copy_opaquely(from, to);
-            let mut copied = to.as_chunks::<GRANULE>().0.iter().enumerate();
-            if copied.all(|(index, it)| granule(from + index * GRANULE) == u8x16::from_array(*it)) {
-                return;
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::alloc::Layout;
 
     use super::*;
     use crate::allocator::{allocate, free};
+    use crate::page::Granules;
 
     fn block(size: usize) -> usize {
         allocate(Layout::from_size_align(size, 1).unwrap(), true) as usize
@@ -305,11 +263,31 @@ mod tests {
         // SAFETY: nothing uses it again.
         unsafe { free(freed as *mut u8) };
         trace.follow(&[root]);
-        assert_eq!((trace.blocks, trace.bytes), (4, 48 + 3 * PART + 5008 + 32));
+        assert_eq!(
+            (trace.blocks(), trace.bytes()),
+            (4, 48 + 3 * PART + 5008 + 32)
+        );
         assert_eq!(trace.reached_statics, statics[1..]);
         let copy = trace.page(leaf / PAGE).bytes.as_ref().unwrap();
         assert_eq!(copy[leaf % PAGE..][..8], root.to_le_bytes());
         let middle = trace.page((large + PART) / PAGE);
         assert!(middle.joins_next && middle.bytes.is_none() && middle.reached == Granules::ALL);
+    }
+
+    #[test]
+    fn a_wide_tree_is_found_whole_by_several_threads() {
+        let sizes = (0..40 * MANY).map(|index| if index % 999 == 0 { 40_000 } else { 32 });
+        let nodes = Vec::from_iter(sizes.map(block));
+        for (index, &node) in nodes.iter().enumerate().skip(1) {
+            store(nodes[(index - 1) / 2] + 8 + 8 * (index % 2), node);
+            store(node, nodes[index / 3]);
+        }
+        let mut trace = Trace::new(&[]);
+        trace.follow(&nodes[..1]);
+        assert_eq!(trace.blocks(), nodes.len());
+        for (index, &node) in nodes.iter().enumerate().skip(1) {
+            let copy = trace.page(node / PAGE).bytes.as_ref().unwrap();
+            assert_eq!(copy[node % PAGE..][..8], nodes[index / 3].to_le_bytes());
+        }
     }
 }

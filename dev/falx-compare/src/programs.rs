@@ -71,14 +71,8 @@ impl Program {
                 Nvcc("raytrace/main.cu", &["-DSWITCH"]),
             ),
             Self::CubeCl => ("cubecl_peer", Recipe::CubeCl),
-            Self::Residents => (
-                "falx-residents",
-                Falx(&["--package", "falx-residents", "--bin", "falx-residents"]),
-            ),
-            Self::SystemHeap => (
-                "system-heap",
-                Falx(&["--package", "falx-residents", "--bin", "system-heap"]),
-            ),
+            Self::Residents => ("falx-residents", Falx(&["--package", "falx-residents"])),
+            Self::SystemHeap => ("falx-churn", Falx(&["--package", "falx-churn"])),
             Self::CudaResidents => ("cuda_residents", Nvcc("residents.cu", &[])),
             Self::Dpcpp => ("dpcpp_peer", Icpx("dpcpp_peer.cpp")),
         }

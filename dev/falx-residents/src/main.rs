@@ -8,7 +8,6 @@ mod bench;
 #[expect(dead_code, reason = "it has more inputs than are used here")]
 mod inputs;
 
-mod churn;
 mod lookups;
 mod model;
 mod streams;
@@ -50,7 +49,7 @@ fn run(name: &str, bench: &Bench) -> anyhow::Result<Report> {
 fn main() -> anyhow::Result<()> {
     for name in std::env::args().skip(1) {
         // A driver would add to the memory that these measure.
-        if !churn::run(&name) {
+        if !falx_churn::run(&name) {
             let report = run(&name, &Bench::new()?).with_context(|| format!("{name} failed"))?;
             println!("{name} {report}");
         }

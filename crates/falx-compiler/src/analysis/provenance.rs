@@ -17,54 +17,96 @@ pub struct Provenance<'c> {
     pub functions: IndexSet<Value<'c>>,
     /// The instructions and parameters that always point into the device's own memory.
     own: FxHashSet<Value<'c>>,
+    /// Those that always point into what a resident's reader sees.
+    frozen: FxHashSet<Value<'c>>,
 }
 
 impl<'c> Provenance<'c> {
     pub fn of(module: &Module<'c>) -> Result<Self> {
         let item = library::item(module)?;
         let functions = closure([item], |it| callees(it).filter(|it| it.is_internal()));
-        // Everything that passes a pointer on is taken for the device's, until a source says otherwise.
-        let mut own = FxHashSet::default();
-        let mut passing = Vec::new();
-        for &function in &functions {
+        let mut found = Self {
+            functions,
+            own: FxHashSet::default(),
+            frozen: FxHashSet::default(),
+        };
+        found.own = found.spread(|it| is_source(it, item), is_own_constant, false);
+        let is_root = |it: Value<'c>| it.is_call_to(mirror::FROZEN);
+        found.frozen = found.spread(is_root, Value::is_blank, true);
+        let instructions = found.functions.iter().flat_map(|it| it.instructions());
+        if instructions.into_iter().any(|it| found.may_thaw(it)) {
+            found.frozen.clear();
+        }
+        Ok(found)
+    }
+
+    /// The pointers that come only from those that `is_root` picks and from constants that `suits` accepts,
+    /// by being passed on or, if it goes `through_memory`, by being loaded through one.
+    fn spread(
+        &self,
+        is_root: impl Fn(Value<'c>) -> bool,
+        suits: impl Fn(Value<'c>) -> bool,
+        through_memory: bool,
+    ) -> FxHashSet<Value<'c>> {
+        // Everything that passes a pointer on is taken for one of them, until a source says otherwise.
+        let (mut found, mut passing) = (FxHashSet::default(), Vec::new());
+        for &function in &self.functions {
             let values = [function.parameters(), function.instructions()].concat();
             for value in values.into_iter().filter(|it| it.ty().is_pointer()) {
-                if is_source(value, item) {
-                    own.insert(value);
-                } else if let Some(sources) = sources(value, &functions) {
-                    own.insert(value);
+                let is_loaded = through_memory && value.is(Opcode::LLVMLoad) && !value.is_atomic();
+                let loaded = is_loaded.then(|| vec![value.operand(0)]);
+                if is_root(value) {
+                    found.insert(value);
+                } else if let Some(sources) = loaded.or_else(|| sources(value, &self.functions)) {
+                    found.insert(value);
                     passing.push((value, sources));
                 }
             }
         }
-        let mut found = Self { functions, own };
         loop {
             let before = passing.len();
             passing.retain(|(value, sources)| {
-                sources.iter().all(|&it| found.is_own(it)) || !found.own.remove(value)
+                let is_one = |it: &Value<'c>| found.contains(it) || it.is_constant() && suits(*it);
+                sources.iter().all(is_one) || !found.remove(value)
             });
             if passing.len() == before {
-                return Ok(found);
+                return found;
             }
         }
     }
 
+    /// Whether an instruction may change what a shared reference leads to, or take a lock that allows that.
+    fn may_thaw(&self, instruction: Value<'c>) -> bool {
+        let address = instruction
+            .address()
+            .filter(|_| !instruction.is(Opcode::LLVMLoad));
+        address.is_some_and(|it| {
+            self.frozen.contains(&it) || instruction.is_atomic() && !self.is_own(it)
+        })
+    }
+
+    /// Whether a pointer is an address of the host's, in memory that nothing changes during the launch.
+    pub fn is_frozen(&self, pointer: Value<'c>) -> bool {
+        self.frozen.contains(&pointer)
+    }
+
     /// Whether a pointer is an address on the device, with no tag.
     pub fn is_own(&self, pointer: Value<'c>) -> bool {
-        if !pointer.is_constant() {
-            return self.own.contains(&pointer);
-        }
-        let base = without_steps(pointer);
-        base.is_variable()
-            && !base.is_read_only()
-            && !base.is_declaration()
-            && !base.name().starts_with(mirror::STATIC)
+        self.own.contains(&pointer) || pointer.is_constant() && is_own_constant(pointer)
     }
 
     /// Records a new pointer that is the device's own.
     pub fn add_own(&mut self, pointer: Value<'c>) {
         self.own.insert(pointer);
     }
+}
+
+fn is_own_constant(pointer: Value<'_>) -> bool {
+    let base = without_steps(pointer);
+    base.is_variable()
+        && !base.is_read_only()
+        && !base.is_declaration()
+        && !base.name().starts_with(mirror::STATIC)
 }
 
 fn is_source<'c>(value: Value<'c>, item: Value<'c>) -> bool {
@@ -88,7 +130,7 @@ fn sources<'c>(value: Value<'c>, functions: &IndexSet<Value<'c>>) -> Option<Vec<
         let index = function.parameters().iter().position(|&it| it == value)?;
         let mut calls = function.callers();
         calls.retain(|call| functions.contains(&call.block().function()));
-        return Some(calls.iter().map(|call| call.operand(index)).collect());
+        return (!calls.is_empty()).then(|| calls.iter().map(|call| call.operand(index)).collect());
     }
     match value.is(Opcode::LLVMGetElementPtr) {
         true => Some(vec![value.operand(0)]),

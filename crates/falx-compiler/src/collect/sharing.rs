@@ -16,17 +16,20 @@ pub(super) enum Sharing {
     Decrement,
     Destroy,
     IsComplete,
-    /// It turns an address on the device into a pointer.
-    OnDevice,
+    /// It turns an address into a pointer, in the library's function with this path.
+    Point(&'static str),
 }
 
 impl<'c> Collector<'_, 'c> {
     /// What `instruction`, which is in one of the program's functions, is to be replaced for.
     pub(super) fn sharing(&mut self, instruction: Value<'c>) -> Result<Option<Sharing>> {
         if instruction.is(Opcode::LLVMIntToPtr) {
-            let is_marked = |path: String| path.starts_with(mirror::ON_DEVICE);
-            let is_marked = self.frames(instruction).next().is_some_and(is_marked);
-            return Ok(is_marked.then_some(Sharing::OnDevice));
+            let frames = Vec::from_iter(self.frames(instruction).take(1));
+            let is_in = |name: &&str| frames.iter().any(|it| it.starts_with(name));
+            return Ok([mirror::ON_DEVICE, mirror::FROZEN]
+                .into_iter()
+                .find(is_in)
+                .map(Sharing::Point));
         }
         // std's own code is already optimized, and its functions may have other signatures.
         let function = instruction.block().function();
@@ -86,7 +89,7 @@ impl<'c> Collector<'_, 'c> {
             Sharing::Increment => (mirror::INCREMENT, vec![operand]),
             Sharing::Decrement => (mirror::DECREMENT, vec![operand]),
             Sharing::IsComplete => (mirror::ONCE, vec![operand, no_site]),
-            Sharing::OnDevice => (mirror::ON_DEVICE, vec![operand]),
+            Sharing::Point(name) => (name, vec![operand]),
             Sharing::Destroy => {
                 return Ok(builder.call(self.destroy(instruction.callee())?, &[operand]));
             }

@@ -2,11 +2,14 @@
 //! the address.
 
 use crate::analysis::accessors::alignment;
-use crate::library::{LOCAL, MARKERS};
+use crate::library::{LOCAL, MARKERS, READ_ONLY};
 use crate::llvm::{Module, Opcode, Value};
 
 /// The metadata on a load of a buffer's start that is a multiple of 16.
 pub const IS_ALIGNED: &str = "falx.aligned";
+
+/// NVPTX's number for the global address space.
+const GLOBAL_SPACE: u32 = 1;
 
 /// What is known of a buffer's address.
 #[derive(Clone, Copy)]
@@ -34,6 +37,14 @@ pub fn lower<'c>(module: &Module<'c>, memory: Memory) {
             let assume = module.overload("llvm.assume", &[]);
             builder.call(assume, &[builder.call(test, &[start])]);
         }
-        marker.replace(start);
+        // The optimizer drops that assumption, and can infer it again only for a parameter.
+        let is_computed = start.is(Opcode::LLVMIntToPtr) && start.operand(0).is(Opcode::LLVMAdd);
+        if is_computed && matches!(memory, Memory::Global(_)) && marker.is_call_to(READ_ONLY) {
+            let global = context.pointer_in(GLOBAL_SPACE);
+            let global = builder.convert(Opcode::LLVMIntToPtr, start.operand(0), global);
+            marker.replace(builder.convert(Opcode::LLVMAddrSpaceCast, global, start.ty()));
+        } else {
+            marker.replace(start);
+        }
     }
 }

@@ -32,7 +32,12 @@ impl Context {
     }
 
     pub fn pointer(&self) -> Type<'_> {
-        Type::new(llvm!(LLVMPointerTypeInContext(self.raw, 0)))
+        self.pointer_in(0)
+    }
+
+    /// The type of a pointer into this address space.
+    pub fn pointer_in(&self, space: u32) -> Type<'_> {
+        Type::new(llvm!(LLVMPointerTypeInContext(self.raw, space)))
     }
 }
 

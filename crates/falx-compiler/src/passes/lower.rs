@@ -157,6 +157,8 @@ pub fn run<'c>(
     }
     let mut mirrored = None;
     if let Some(hosted) = hosted {
+        // In what was linked last, every pointer still goes through memory and so seems to be the host's.
+        simplify()?;
         mirrored = Some(runner.try_run(module, "mirror", |it| mirror::translate(it, hosted))?);
         link(symbols, module, &|name| !formats(name))?;
         runner.run(module, "lookups", mirror::inline)?;

@@ -28,7 +28,9 @@ pub fn run(
     let mut guard = None;
     if is_guarded {
         guard = runner.try_run(module, "guarded", |it| {
-            guarded::apply(it, abilities.is_tuned_for_gpu, abilities.check_cost)
+            // The host's addresses would be taken for indices, and no launch would pass the guard.
+            let narrows = abilities.is_tuned_for_gpu && !signature.is_mirrored;
+            guarded::apply(it, narrows, abilities.check_cost)
         })?;
         if guard.is_none() {
             return Ok(None);

@@ -171,7 +171,7 @@ impl Contents {
             // SAFETY: only the program's statics are listed.
             unsafe { trace.add_statics() }
         });
-        let found = std::mem::take(&mut trace.pages);
+        let found = trace.take_pages();
         let numbers = Vec::from_iter(found.iter().map(|it| it.number));
         // SAFETY: the trace lives until the end of this function.
         let send = || unsafe { self.pages.send(&mut self.link, found, keeps_shadows) };
@@ -179,14 +179,17 @@ impl Contents {
             .time("upload for the command", send)
             .map_err(|error| {
                 error.reword(|reason| {
-                    format!("cannot copy the {} bytes of {what}: {reason}", trace.bytes)
+                    format!(
+                        "cannot copy the {} bytes of {what}: {reason}",
+                        trace.bytes()
+                    )
                 })
             })?;
         Ok(Holding::new(
             &mut self.pages,
             numbers,
             statics,
-            trace.blocks,
+            trace.blocks(),
         ))
     }
 

@@ -57,10 +57,9 @@ impl Pages {
     pub unsafe fn send(
         &mut self,
         link: &mut Link,
-        mut pages: Vec<Page>,
+        pages: Vec<Page>,
         keeps_shadows: bool,
     ) -> Result<()> {
-        pages.sort_unstable_by_key(|it| it.number);
         self.place(link, &pages)?;
         self.with(
             Vec::from_iter(pages.iter().map(|it| it.number)),

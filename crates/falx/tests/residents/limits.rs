@@ -3,10 +3,10 @@
 use std::collections::LinkedList;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use falx::{Buffer, DeviceKind, ErrorKind, Queue, Resident, Result, Simulator};
+use falx::{Buffer, ErrorKind, Queue, Resident, Result, Simulator};
 
 use crate::common::{ask, assert_same, is_mirrored};
-use crate::support::{assert_fails, compiled_queue, needs_sim, queue, queue_if};
+use crate::support::{assert_fails, compiled_queue, needs_sim, queue};
 
 fn small_device(memory: usize) -> Option<Queue> {
     needs_sim();
@@ -127,8 +127,7 @@ fn a_value_with_files_and_foreign_memory_is_usable_for_its_other_fields() -> Res
 
 #[test]
 fn the_simulator_reports_a_disguised_pointer() -> Result<()> {
-    let is_checking = |q: &Queue| q.device().kind() == DeviceKind::Simulator && is_mirrored(q);
-    let Some(q) = queue_if("compiled kernels on sim", is_checking) else {
+    let Some(q) = small_device(64 << 20) else {
         return Ok(());
     };
     // Of two neighbours, which share a page, only one is reached.

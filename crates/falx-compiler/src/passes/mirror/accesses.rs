@@ -85,11 +85,11 @@ pub fn translate<'c>(module: &Module<'c>, provenance: &mut Provenance<'c>) -> Ac
                     continue;
                 }
                 if root.is_variable() && is_plain(module, root) {
-                    instruction.set_operand(index, in_image(&builder, provenance, address));
+                    instruction.set_operand(index, rebased(&builder, provenance, address, root));
                     erase_unused_steps(address);
                     continue;
                 }
-                let base = base(address);
+                let (base, is_frozen) = (base(address), provenance.is_frozen(address));
                 let offset = if [root, base]
                     .iter()
                     .any(|&it| it.is_variable() && !is_imported(it))
@@ -98,8 +98,13 @@ pub fn translate<'c>(module: &Module<'c>, provenance: &mut Provenance<'c>) -> Ac
                 } else {
                     let (site, size) = (site(), builder.resize(size, word, false));
                     let number = |pointer| builder.freeze(builder.pointer_to_int(pointer, word));
+                    let lookup = if is_frozen {
+                        mirror::HOST_OFFSET
+                    } else {
+                        mirror::OFFSET
+                    };
                     let offset = checked.get(&base).copied().unwrap_or_else(|| {
-                        let offset = call(mirror::OFFSET, word, &[number(base)]);
+                        let offset = call(lookup, word, &[number(base)]);
                         call(mirror::REACH, context.void(), &[offset, size, site]);
                         offset
                     });
@@ -122,7 +127,26 @@ pub fn translate<'c>(module: &Module<'c>, provenance: &mut Provenance<'c>) -> Ac
                     }
                     offset
                 };
-                instruction.set_operand(index, builder.step(context.int(8), &[address, offset]));
+                let pointer = if is_frozen {
+                    // LLVM takes the address space of a step from its start, and not from the marker.
+                    let sum = builder.operate(
+                        Opcode::LLVMAdd,
+                        builder.pointer_to_int(root, word),
+                        offset,
+                    );
+                    let start = builder.convert(Opcode::LLVMIntToPtr, sum, context.pointer());
+                    provenance.add_own(start);
+                    let start = call(
+                        library::READ_ONLY,
+                        context.pointer(),
+                        &[start, word.constant(1)],
+                    );
+                    provenance.add_own(start);
+                    rebased(&builder, provenance, address, start)
+                } else {
+                    builder.step(context.int(8), &[address, offset])
+                };
+                instruction.set_operand(index, pointer);
             }
         }
     }
@@ -136,17 +160,21 @@ fn is_plain<'c>(module: &Module<'c>, variable: Value<'c>) -> bool {
     contents.is_some_and(|it| !module.leaves(it).iter().any(has_address))
 }
 
-/// `address`, which is some steps from a variable, in the image's own copy of that.
-fn in_image<'c>(
+/// The steps that lead to `address`, taken from `start`, which is the device's own.
+fn rebased<'c>(
     builder: &Builder<'c>,
     provenance: &mut Provenance<'c>,
     address: Value<'c>,
+    start: Value<'c>,
 ) -> Value<'c> {
     if address.is_constant() {
         return address;
     }
+    if !address.is(Opcode::LLVMGetElementPtr) {
+        return start;
+    }
     let mut operands = Vec::from_iter(address.operands());
-    operands[0] = in_image(builder, provenance, operands[0]);
+    operands[0] = rebased(builder, provenance, operands[0], start);
     let copy = builder.copy(address, &operands);
     provenance.add_own(copy);
     copy

@@ -78,3 +78,24 @@ fn a_stored_literal_joins_the_constants_and_a_static_is_imported() {
     let imports = Vec::from_iter(imports.iter().map(|it| (&*it.symbol, &it.kind)));
     assert_eq!(imports, [("_RNvC1a1S", &ImportKind::Static(4))]);
 }
+
+#[test]
+fn what_a_reader_leads_to_is_read_only_unless_the_kernel_can_lock() {
+    let globals = format!("declare ptr @\"{}\"(i64)", mirror::FROZEN);
+    let body = |last| {
+        format!(
+            "%root = call ptr @\"{}\"(i64 %a)
+            %inner = load ptr, ptr %root
+            %value = load i64, ptr %inner
+            {last}
+            ret void",
+            mirror::FROZEN
+        )
+    };
+    let lookups = |last| translated(&globals, &body(last), [mirror::HOST_OFFSET, mirror::OFFSET]).1;
+    assert_eq!(lookups("store i64 %value, ptr %data"), [2, 1]);
+    assert_eq!(
+        lookups("atomicrmw xchg ptr %data, i64 %value acquire"),
+        [0, 3]
+    );
+}

@@ -66,6 +66,10 @@ pub fn convert<'c>(
         let pointer = builder.convert(Opcode::LLVMIntToPtr, call.operand(0), call.ty());
         call.replace(converter.untagged(&builder, pointer));
     }
+    for call in module.calls_to(mirror::FROZEN) {
+        let builder = module.context.before(call);
+        call.replace(builder.convert(Opcode::LLVMIntToPtr, call.operand(0), call.ty()));
+    }
     converter.finish(functions)
 }
 

@@ -4,6 +4,8 @@ use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 use std::ptr::slice_from_raw_parts_mut;
 
+use falx_device::memory::frozen;
+
 use super::{Accessors, Binder, sealed};
 use crate::api::window::Axes;
 use crate::error::error;
@@ -202,7 +204,7 @@ impl<R, T: Send + Sync> Accessors<R> for ResidentRead<T> {
     #[inline(always)]
     unsafe fn view<'a>(root: &mut usize, _: &Position) -> &'a T {
         // SAFETY: nothing writes the value while the command runs.
-        unsafe { shared(*root as *const T) }
+        unsafe { shared(frozen(*root)) }
     }
 }
 
