@@ -56,6 +56,14 @@ impl Signature {
         }
     }
 
+    /// The same, if each thread runs several work-items.
+    pub fn strided_grid(self) -> &'static str {
+        match self.is_mirrored {
+            true => library::PEELED_GRID,
+            false => library::STRIDED_GRID,
+        }
+    }
+
     /// The function that runs its work-items on `cpu`, several neighbours in each step.
     pub fn steps(self) -> &'static str {
         match self.is_grouped {

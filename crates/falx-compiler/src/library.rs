@@ -20,6 +20,7 @@ pub mod item {
 }
 pub const GRID: &str = "falx_device::entry::grid";
 pub const STRIDED_GRID: &str = "falx_device::entry::strided_grid";
+pub const PEELED_GRID: &str = "falx_device::entry::peeled_grid";
 pub const GROUP_GRID: &str = "falx_device::entry::group_grid";
 pub const RUN: &str = "falx_device::entry::run";
 
@@ -119,10 +120,11 @@ pub mod mirror {
     pub const INCREMENT: &str = "falx_device::counts::increment";
     pub const DECREMENT: &str = "falx_device::counts::decrement";
     pub const LEAVE_TO_HOST: &str = "falx_device::counts::leave_to_host";
-    /// Until pointers are translated, its body in the library is replaced with a call of this name.
     pub const ON_DEVICE: &str = "falx_device::memory::on_device";
-    /// The same.
     pub const FROZEN: &str = "falx_device::memory::frozen";
+    pub const THAWED: &str = "falx_device::memory::thawed";
+    /// Until pointers are translated, the body of each is replaced with a call of its name.
+    pub const POINTERS: [&str; 3] = [ON_DEVICE, FROZEN, THAWED];
 
     /// The name of a variable that stands for a static of the host's, before the static's symbol.
     pub const STATIC: &str = "falx.static.";
@@ -142,7 +144,7 @@ fn is_pure(path: &str) -> bool {
         || GROUP_PLACE.contains(&path)
         || MARKERS.contains(&path)
         || [IN_GROUP, SUB_GROUP_SIZE, PARTNERS, GRID_ID, VTABLE].contains(&path)
-        || [mirror::ON_DEVICE, mirror::FROZEN].contains(&path)
+        || mirror::POINTERS.contains(&path)
 }
 
 /// Whether a pass or a target supplies this function, in place of its body in the library.

@@ -89,6 +89,29 @@ pub unsafe fn strided_grid(arguments: *const u8, launch: &Launch, frame: *mut u8
     }
 }
 
+/// [`strided_grid`], with a copy of the code for the first work-item. The others reuse what it has loaded
+/// and checked, which the optimizer could not move out of the loop.
+///
+/// # Safety
+/// As for [`grid`].
+#[inline(never)]
+pub unsafe fn peeled_grid(arguments: *const u8, launch: &Launch, frame: *mut u8, _: usize) {
+    let mut id = launch.origin[2] + grid_id(2);
+    if !is_inside(launch, 2) || is_stopped(launch) {
+        return;
+    }
+    // SAFETY: each thread has its own ids, which are checked.
+    let run = |id| unsafe { item(launch, id as u64, frame, arguments, 0, 0, id, &Member::NONE) };
+    run(id);
+    loop {
+        id = id.wrapping_add(launch.stride);
+        if id >= launch.range[2] {
+            return;
+        }
+        run(id);
+    }
+}
+
 /// [`grid`], for a kernel with work-groups.
 ///
 /// # Safety

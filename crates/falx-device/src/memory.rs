@@ -67,3 +67,10 @@ pub const fn on_device<T>(address: usize) -> *mut T {
 pub const fn frozen<T>(address: usize) -> *const T {
     address as *const T
 }
+
+/// The pointer for the host's address of what the kernel may change, though it was found through
+/// [`frozen`].
+#[inline(always)]
+pub const fn thawed<T>(address: usize) -> *mut T {
+    address as *mut T
+}

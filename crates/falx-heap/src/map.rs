@@ -120,6 +120,12 @@ impl Region {
     }
 }
 
+/// Whether any block has ever been in the region of `address`.
+#[inline]
+pub fn is_covered(address: usize) -> bool {
+    Region::of(address).is_some()
+}
+
 /// No block has ever been below this address.
 pub fn lowest() -> usize {
     LOWEST.load(Relaxed)

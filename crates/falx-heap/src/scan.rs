@@ -1,7 +1,11 @@
 //! Finds the bytes that may be addresses, at any alignment.
 
+use std::ops::Range;
+
 use falx_image::mirror::GRANULE;
 use wide::u8x16;
+
+use crate::map;
 
 /// Reads a granule that may hold padding, or be another thread's. The compiler assumes nothing of it.
 ///
@@ -18,14 +22,25 @@ pub unsafe fn granule(address: usize) -> u8x16 {
 pub struct Scanner {
     /// How many of the bytes below the top two it takes to be sure that one is not zero.
     telling_bytes: u32,
+    /// Where the statics start and end.
+    statics: [usize; 2],
 }
 
 impl Scanner {
-    /// A scanner for addresses from `lowest` up.
-    pub fn new(lowest: usize) -> Self {
+    /// A scanner for the addresses of the heap's regions, and those from the first of `statics` to the last.
+    pub fn new(statics: &[Range<usize>]) -> Self {
+        let ends = statics.first().zip(statics.last());
+        let statics = ends.map_or([usize::MAX; 2], |(first, last)| [first.start, last.end]);
+        let lowest = map::lowest().min(statics[0]);
         Self {
             telling_bytes: 6 - (lowest.max(1).ilog2() / 8).min(5),
+            statics,
         }
+    }
+
+    #[inline]
+    pub fn is_among_statics(self, address: usize) -> bool {
+        (self.statics[0]..self.statics[1]).contains(&address)
     }
 
     /// Adds to `found` each such word within `size` bytes from `start`.
@@ -51,7 +66,11 @@ impl Scanner {
             while ends != 0 {
                 let word = address + ends.trailing_zeros() as usize - GRANULE - 7;
                 // SAFETY: the word ends in this granule, and starts at `start` or later.
-                found.push(unsafe { (word as *const Word).read_volatile() }.0);
+                let word = unsafe { (word as *const Word).read_volatile() }.0;
+                // The end of a text, and many a float, has the right zeros too.
+                if map::is_covered(word) || self.is_among_statics(word) {
+                    found.push(word);
+                }
                 ends &= ends - 1;
             }
         }
@@ -75,7 +94,13 @@ mod tests {
                 bytes[offset..offset + 8].copy_from_slice(&address.to_le_bytes());
                 let mut found = Vec::new();
                 // SAFETY: these are the array's bytes.
-                unsafe { Scanner::new(address).scan(bytes.as_ptr() as usize, 48, &mut found) };
+                unsafe {
+                    Scanner::new(&[address..address + 1, usize::MAX - 1..usize::MAX]).scan(
+                        bytes.as_ptr() as usize,
+                        48,
+                        &mut found,
+                    )
+                };
                 assert!(found.contains(&address), "{address:#x} at {offset}");
                 assert!(found.len() <= 4, "{found:x?}");
             }

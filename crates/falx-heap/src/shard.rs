@@ -19,7 +19,7 @@ pub struct Page {
     /// Its address, over the size of a page.
     pub number: usize,
     /// The granules that belong to what was reached.
-    pub reached: Granules,
+    pub reached: Box<Granules>,
     /// A copy of those. It is `None` if all were reached, and are to be read from the page itself.
     pub bytes: Option<Bytes>,
     /// Whether something in it goes on into the next page.
@@ -116,7 +116,7 @@ impl Shard {
             let place = *self.places.entry(number).or_insert_with(|| {
                 self.pages.push(Page {
                     number,
-                    reached: Granules::NONE,
+                    reached: Box::new(Granules::NONE),
                     bytes: None,
                     joins_next: false,
                 });

@@ -3,7 +3,6 @@
 //! The search knows no types: it follows any eight bytes that are the address of a live block or of a
 //! static. So it may copy more than the value owns, and never changes what it copies.
 
-use std::mem::take;
 use std::ops::Range;
 
 use falx_image::mirror::{GRANULE, PAGE};
@@ -40,10 +39,9 @@ impl<'a> Trace<'a> {
     /// A search that has found nothing yet. `statics` are in order, and are mapped for good.
     pub fn new(statics: &'a [Range<usize>]) -> Self {
         let _pause = Pause::begin();
-        let first_static = statics.first().map_or(usize::MAX, |it| it.start);
         Self {
             statics,
-            scanner: Scanner::new(map::lowest().min(first_static)),
+            scanner: Scanner::new(statics),
             shards: (0..SHARDS).map(|_| Shard::default()).collect(),
             pending: Vec::new(),
             reached_statics: Vec::new(),
@@ -64,7 +62,8 @@ impl<'a> Trace<'a> {
 
     /// Ends the search, and returns the pages that it has found, in order.
     pub fn take_pages(&mut self) -> Vec<Page> {
-        let mut pages = Vec::from_iter(self.shards.iter_mut().flat_map(|it| take(&mut it.pages)));
+        let mut pages = Vec::with_capacity(self.shards.iter().map(|it| it.pages.len()).sum());
+        (self.shards.iter_mut()).for_each(|it| pages.append(&mut it.pages));
         pages.sort_by_cached_key(|it| it.number);
         pages
     }
@@ -89,7 +88,10 @@ impl<'a> Trace<'a> {
             self.scanner,
             addresses.len() / MANY * threads::BYTES_PER_THREAD,
         );
-        (addresses.drain(..)).for_each(|it| self.shards[shard::index(it)].inbox.push(it));
+        for run in addresses.chunk_by(|a, b| a / PAGE == b / PAGE) {
+            self.shard(run[0]).inbox.extend_from_slice(run);
+        }
+        addresses.clear();
         // SAFETY: the pause keeps every block.
         threads::for_each(&mut self.shards, work, |it| unsafe { it.drain(scanner) });
         for shard in &mut self.shards {
@@ -207,16 +209,16 @@ impl<'a> Trace<'a> {
             return unsafe { scanner.scan(start, size, &mut self.pending) };
         }
         let mut parts = Vec::from_iter((0..size).step_by(PART).map(|at| (at, Vec::new())));
-        let lowest_static = self.statics.first().map_or(0, |it| it.start);
-        let statics = lowest_static..self.statics.last().map_or(0, |it| it.end);
         threads::for_each(&mut parts, size, |(at, found)| {
             // SAFETY: by the caller's promise. An address may go on into the next part.
             unsafe { scanner.scan(start + *at, (size - *at).min(PART + GRANULE), found) };
             // Numbers can look like addresses, and would take several times their own memory.
-            found.retain(|it| statics.contains(it) || map::is_live(*it));
+            found.retain(|it| scanner.is_among_statics(*it) || map::is_live(*it));
             found.shrink_to_fit();
         });
-        self.pending.extend(parts.into_iter().flat_map(|it| it.1));
+        self.pending
+            .reserve(parts.iter().map(|it| it.1.len()).sum());
+        (parts.into_iter()).for_each(|it| self.pending.extend(it.1));
     }
 }
 
@@ -271,7 +273,7 @@ mod tests {
         let copy = trace.page(leaf / PAGE).bytes.as_ref().unwrap();
         assert_eq!(copy[leaf % PAGE..][..8], root.to_le_bytes());
         let middle = trace.page((large + PART) / PAGE);
-        assert!(middle.joins_next && middle.bytes.is_none() && middle.reached == Granules::ALL);
+        assert!(middle.joins_next && middle.bytes.is_none() && *middle.reached == Granules::ALL);
     }
 
     #[test]

@@ -76,3 +76,16 @@ fn json_is_read_and_edited() -> falx::Result<()> {
     assert_eq!(rows.into_inner()?, expected);
     Ok(())
 }
+
+#[test]
+fn hashers_with_seeds_in_statics_work() {
+    let entries = || (0..150).map(|i| (i.to_string(), i * i));
+    let maps = (
+        hashbrown::HashMap::<_, _>::from_iter(entries()),
+        ahash::AHashMap::from_iter(entries()),
+    );
+    assert_same(maps, |(folded, mixed), i| {
+        let key = i.to_string();
+        folded.get(&key).unwrap_or(&1) + mixed.get(&key).unwrap_or(&2)
+    });
+}

@@ -26,10 +26,7 @@ impl<'c> Collector<'_, 'c> {
         if instruction.is(Opcode::LLVMIntToPtr) {
             let frames = Vec::from_iter(self.frames(instruction).take(1));
             let is_in = |name: &&str| frames.iter().any(|it| it.starts_with(name));
-            return Ok([mirror::ON_DEVICE, mirror::FROZEN]
-                .into_iter()
-                .find(is_in)
-                .map(Sharing::Point));
+            return Ok(mirror::POINTERS.into_iter().find(is_in).map(Sharing::Point));
         }
         // std's own code is already optimized, and its functions may have other signatures.
         let function = instruction.block().function();

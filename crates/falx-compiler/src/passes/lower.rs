@@ -94,7 +94,7 @@ pub fn run<'c>(
     let entries = [
         library::ITEM,
         signature.grid(),
-        library::STRIDED_GRID,
+        signature.strided_grid(),
         library::RUN,
         signature.steps(),
         library::LANE,

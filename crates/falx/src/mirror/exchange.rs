@@ -43,7 +43,7 @@ impl Upload<'_> {
         let mut merged = Bytes::from(now.expect("a page without a shadow is read"));
         let mut shadow = shadow.unwrap_or_else(|| Bytes::from(&merged[..]));
         // SAFETY: the trace is still alive.
-        let (reached, host) = (self.page.reached, unsafe { self.page.contents() });
+        let (reached, host) = (*self.page.reached, unsafe { self.page.contents() });
         page::send_changes(&host[..], &reached, &mut shadow[..], &mut merged[..]);
         (self.entry.shadow, self.merged) = (keeps_shadow.then_some(shadow), Some(merged));
     }
@@ -139,7 +139,7 @@ impl Pages {
 fn send(link: &mut Link, uploads: &mut [Upload<'_>], keeps_shadows: bool) -> Result<()> {
     let is_same = |page: &mut Page, shadow: &Bytes| {
         // SAFETY: the trace is still alive.
-        let (reached, host) = (page.reached, unsafe { page.contents() });
+        let (reached, host) = (*page.reached, unsafe { page.contents() });
         !page::differ(&host[..], &shadow[..], &reached)
     };
     let (mut unread, mut changed) = (Vec::new(), Vec::new());

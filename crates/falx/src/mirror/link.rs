@@ -15,8 +15,9 @@ use crate::Result;
 use crate::backend::{Backend, Block, Fill, Memory, MemoryKind, Op, Transfer};
 use crate::error::error;
 
-/// The size of the host's memory in which scattered parts are gathered for one copy.
+/// The size of the *stage*, the host's memory in which scattered parts are gathered, and of one copy.
 const STAGE: usize = 32 << 20;
+const BATCH: usize = 2 << 20;
 /// Smaller copies gain less from pinned memory than pinning costs.
 const WORTH_PINNING: usize = 8 << 20;
 
@@ -101,9 +102,10 @@ impl Link {
         size: usize,
         fill: impl Fn(&mut T, &mut [u8]) + Sync,
     ) -> Result<()> {
-        self.in_batches(items, size, |link, batch| {
-            link.on_stage(batch, size, &fill);
-            let staged = (link.stage.address()..).step_by(size);
+        self.in_batches(items, size, |link, batch, stage| {
+            let parts = batch.iter_mut().zip(stage.chunks_mut(size));
+            parts.for_each(|((_, item), bytes)| fill(item, bytes));
+            let staged = (stage.as_ptr() as usize..).step_by(size);
             link.copy(staged.zip(batch).map(|(at, it)| (at..at + size, it.0)))
         })
     }
@@ -115,39 +117,37 @@ impl Link {
         size: usize,
         take: impl Fn(&mut T, &[u8]) + Sync,
     ) -> Result<()> {
-        self.in_batches(items, size, |link, batch| {
-            let staged = (link.stage.address()..).step_by(size);
+        self.in_batches(items, size, |link, batch, stage| {
+            let staged = (stage.as_mut_ptr() as usize..).step_by(size);
             link.copy(staged.zip(&*batch).map(|(at, it)| (it.0..it.0 + size, at)))?;
-            link.on_stage(batch, size, &|item, bytes| take(item, bytes));
+            let parts = batch.iter_mut().zip(stage.chunks(size));
+            parts.for_each(|((_, item), bytes)| take(item, bytes));
             Ok(())
         })
     }
 
-    fn in_batches<T>(
+    /// Calls `copy` for batches of the items, each with a part of the stage that has room for it. Several
+    /// threads do that, so that some gather bytes while others copy them.
+    fn in_batches<T: Send>(
         &mut self,
         items: &mut [(usize, T)],
         size: usize,
-        mut copy: impl FnMut(&mut Self, &mut [(usize, T)]) -> Result<()>,
+        copy: impl Fn(&Self, &mut [(usize, T)], &mut [u8]) -> Result<()> + Sync,
     ) -> Result<()> {
-        if items.len() * size >= WORTH_PINNING && self.pin.is_none() {
+        let bytes = items.len() * size;
+        if bytes >= WORTH_PINNING && self.pin.is_none() {
             self.pin = Some(self.backend.pin(self.stage.address(), STAGE));
         }
-        self.copied += (items.len() * size) as u64;
+        self.copied += bytes as u64;
         items.sort_unstable_by_key(|it| it.0);
-        (items.chunks_mut(STAGE / size)).try_for_each(|batch| copy(self, batch))
-    }
-
-    /// Calls `work` for each item, with its part of the stage.
-    fn on_stage<T: Send>(
-        &mut self,
-        batch: &mut [(usize, T)],
-        size: usize,
-        work: &(impl Fn(&mut T, &mut [u8]) + Sync),
-    ) {
-        // SAFETY: the stage has this size, and no copy is under way.
+        // SAFETY: the stage has this size, and only this function uses it.
         let stage = unsafe { std::slice::from_raw_parts_mut(self.stage.address() as _, STAGE) };
-        let bytes = batch.len() * size;
-        let mut pairs = Vec::from_iter(batch.iter_mut().zip(stage.chunks_mut(size)));
-        threads::for_each(&mut pairs, bytes, |((_, item), bytes)| work(item, bytes));
+        let share = items.len().div_ceil(STAGE / BATCH).max(BATCH / size);
+        let shares = items.chunks_mut(share).zip(stage.chunks_mut(BATCH));
+        let mut shares = Vec::from_iter(shares.map(|it| (it, Ok(()))));
+        threads::for_each(&mut shares, bytes, |((items, stage), result)| {
+            *result = (items.chunks_mut(BATCH / size)).try_for_each(|it| copy(self, it, stage));
+        });
+        shares.into_iter().try_for_each(|it| it.1)
     }
 }

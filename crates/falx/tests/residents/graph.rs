@@ -32,7 +32,12 @@ fn commands_keep_their_order_across_queues_devices_and_the_host() -> Result<()> 
 }
 
 #[test]
-fn data_moves_only_when_it_is_stale() -> Result<()> {
+fn data_moves_only_when_it_is_stale() {
+    // Another test's value may share its pages, and then pays for their copies.
+    run_in_child("alone", |_| (), count_copies);
+}
+
+fn count_copies() -> Result<()> {
     let (q, numbers) = (queue(), Resident::new(vec![1u64; 1 << 17]));
     let mut last = 0;
     let mut assert_copies = |copies: bool| {

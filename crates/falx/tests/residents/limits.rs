@@ -130,16 +130,15 @@ fn the_simulator_reports_a_disguised_pointer() -> Result<()> {
     let Some(q) = small_device(64 << 20) else {
         return Ok(());
     };
-    // Of two neighbours, which share a page, only one is reached.
-    let mut blocks = Vec::from_iter((0..9).map(|i| &*Box::leak(Box::new(i))));
-    blocks.sort_by_key(|it| std::ptr::from_ref(*it));
-    let hidden = !std::ptr::from_ref::<u64>(blocks[4]).expose_provenance();
-    let value = Resident::new((blocks[3], blocks[5], hidden));
+    // Only every other block of their pages is reached, but for any that a stale address leads to.
+    let pair = |i: u64| [i, i].map(|it| &*Box::leak(Box::new(it)));
+    let hide = |[shown, hidden]: [&'static u64; 2]| {
+        (shown, !std::ptr::from_ref(hidden).expose_provenance())
+    };
+    let value = Resident::new(Vec::from_iter((0..100).map(pair).map(hide)));
     // SAFETY: it is the address of a leaked box.
-    let (line, stray) = (
-        line!(),
-        ask(&q, &value, 1, |it, _| unsafe { *(!it.2 as *const u64) }),
-    );
+    let (line, peek) = (line!(), |it: usize| unsafe { *(!it as *const u64) });
+    let stray = ask(&q, &value, 100, move |it, i| peek(it[i].1));
     assert_fails(
         stray,
         ErrorKind::InvalidPointer,

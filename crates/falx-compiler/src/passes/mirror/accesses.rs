@@ -98,7 +98,7 @@ pub fn translate<'c>(module: &Module<'c>, provenance: &mut Provenance<'c>) -> Ac
                 } else {
                     let (site, size) = (site(), builder.resize(size, word, false));
                     let number = |pointer| builder.freeze(builder.pointer_to_int(pointer, word));
-                    let lookup = if is_frozen {
+                    let lookup = if is_frozen || base.is_call_to(mirror::THAWED) {
                         mirror::HOST_OFFSET
                     } else {
                         mirror::OFFSET

@@ -66,7 +66,10 @@ pub fn convert<'c>(
         let pointer = builder.convert(Opcode::LLVMIntToPtr, call.operand(0), call.ty());
         call.replace(converter.untagged(&builder, pointer));
     }
-    for call in module.calls_to(mirror::FROZEN) {
+    for call in [mirror::FROZEN, mirror::THAWED]
+        .into_iter()
+        .flat_map(|it| module.calls_to(it))
+    {
         let builder = module.context.before(call);
         call.replace(builder.convert(Opcode::LLVMIntToPtr, call.operand(0), call.ty()));
     }

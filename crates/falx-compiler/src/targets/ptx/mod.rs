@@ -82,11 +82,17 @@ impl Target for Ptx {
             }
         }
         let item = library::item(module)?;
-        self.strides = signature.dimensions == 1 && !signature.is_grouped && is_brief(item);
+        // Most of a mirrored kernel's code finds its data, which a thread does only for its first work-item.
+        let most = if signature.is_mirrored {
+            3 * BRIEF
+        } else {
+            BRIEF
+        };
+        self.strides = signature.dimensions == 1 && !signature.is_grouped && is_brief(item, most);
         // Left as a call, it would get the arguments and the ids through memory.
         item.force_inline(module.context);
         let grid = if self.strides {
-            library::STRIDED_GRID
+            signature.strided_grid()
         } else {
             signature.grid()
         };
@@ -159,17 +165,23 @@ impl Target for Ptx {
     }
 }
 
-/// Whether a work-item is short and straight, and calls only what fails it.
+/// How many instructions a short work-item has.
+const BRIEF: usize = 150;
+
+/// Whether a work-item is straight, has at most `most` instructions, and calls only what fails it.
 ///
 /// Such a kernel spends much of its time starting blocks, and too few loads are then under way to
 /// fill the memory's bandwidth. So each of its threads runs several work-items.
-fn is_brief(item: Value<'_>) -> bool {
-    const MOST_INSTRUCTIONS: usize = 150;
+fn is_brief(item: Value<'_>, most: usize) -> bool {
     let checks = Checks::of(item);
     let usual = (item.blocks().into_iter()).filter(|&block| !checks.is_doomed(block));
     let code = Vec::from_iter(usual.flat_map(|block| block.instructions()));
-    code.len() <= MOST_INSTRUCTIONS
-        && (code.iter()).all(|it| !it.is(Opcode::LLVMCall) || it.callee().is_llvm_intrinsic())
+    let is_free = |call: Value<'_>| {
+        call.callee().is_llvm_intrinsic()
+            || call.is_call_to(library::IMPLICIT[library::item::LAUNCH])
+    };
+    code.len() <= most
+        && (code.iter()).all(|&it| !it.is(Opcode::LLVMCall) || is_free(it))
         && Flow::of(item).loops.is_empty()
 }
 

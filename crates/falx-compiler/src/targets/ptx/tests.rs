@@ -69,7 +69,11 @@ fn statics_that_point_at_each_other_are_declared_ahead() {
 
 #[test]
 fn only_straight_code_is_brief() {
-    let brief = |body| with_module(&item(body), |it| is_brief(library::item(it).unwrap()));
+    let brief = |body| {
+        with_module(&item(body), |it| {
+            is_brief(library::item(it).unwrap(), BRIEF)
+        })
+    };
     assert!(brief(
         "br i1 true, label %done, label %fail\ndone:\nret void"
     ));

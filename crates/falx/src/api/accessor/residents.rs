@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 use std::ptr::slice_from_raw_parts_mut;
 
-use falx_device::memory::frozen;
+use falx_device::memory::{frozen, thawed};
 
 use super::{Accessors, Binder, sealed};
 use crate::api::window::Axes;
@@ -126,7 +126,7 @@ impl<T: Send + Sync> Part<T> {
     #[inline(always)]
     fn declare(raw: Elements) -> Elements {
         // SAFETY: nothing changes the vector itself while the command runs.
-        let elements = unsafe { shared(raw.address as *const Vec<T>) }.as_ptr();
+        let elements = unsafe { shared(frozen::<Vec<T>>(raw.address)) }.as_ptr();
         let address = elements.wrapping_add(raw.first) as usize;
         Elements { address, ..raw }
     }
@@ -252,12 +252,12 @@ shared_out!(
     ResidentWrite<Vec<T>>,
     |resident| Part::new(resident, 1),
     T,
-    |raw, index| (raw.address as *mut T).wrapping_add(index)
+    |raw, index| thawed::<T>(raw.address).add(index)
 );
 shared_out!(ResidentWriteRange<T>, |part| part, T, |raw, index| {
-    (raw.address as *mut T).wrapping_add(index)
+    thawed::<T>(raw.address).add(index)
 });
 shared_out!(ResidentWriteChunks<T>, |part| part, [T], |raw, index| {
-    let first = (raw.address as *mut T).wrapping_add(index.wrapping_mul(raw.each));
+    let first = thawed::<T>(raw.address).add(index.wrapping_mul(raw.each));
     slice_from_raw_parts_mut(first, raw.each)
 });

@@ -16,7 +16,7 @@ use super::frames;
 use super::sys::{self, CUfunction};
 use super::variants::{Fixed, Variants};
 use crate::backend::cache::Cached;
-use crate::backend::{Code, Kernel, Occasion, Sizes};
+use crate::backend::{Call, Code, Kernel, Occasion, Sizes};
 use crate::error::error;
 use crate::{ErrorKind, Result};
 
@@ -57,9 +57,15 @@ impl Function {
     }
 
     /// How many work-items each thread runs. The grid keeps enough blocks for several waves.
-    pub fn rounds_for(&self, items: usize) -> usize {
+    pub fn rounds_for(&self, call: &Call) -> usize {
+        // A thread of a mirrored kernel takes longer to start, since it has to find its data.
+        let most = if call.mirror == 0 {
+            MOST_ROUNDS
+        } else {
+            std::env::var("XX").map_or(4, |it| it.parse().unwrap()) * MOST_ROUNDS
+        };
         match self.strides {
-            true => (items / (self.multiprocessors * LEAST_THREADS)).clamp(1, MOST_ROUNDS),
+            true => (call.items() / (self.multiprocessors * LEAST_THREADS)).clamp(1, most),
             false => 1,
         }
     }
