@@ -101,7 +101,8 @@ impl<'c> Provenance<'c> {
     }
 }
 
-fn is_own_constant(pointer: Value<'_>) -> bool {
+/// Whether a constant points into a variable that the image has of its own, and may change.
+pub fn is_own_constant(pointer: Value<'_>) -> bool {
     let base = without_steps(pointer);
     base.is_variable()
         && !base.is_read_only()

@@ -14,10 +14,10 @@ mod values;
 use falx_image::mirror::Mirrored;
 
 pub use self::functions::Functions;
-use crate::analysis::provenance::{Provenance, without_steps};
+use crate::analysis::provenance::{Provenance, is_own_constant, without_steps};
 use crate::legalize::implicit::forget_effects;
 use crate::library::{self, mirror};
-use crate::llvm::{Exposure, Module, Result, Value};
+use crate::llvm::{Error, Exposure, Module, Opcode, Result, Value};
 
 /// Each offset is then looked up once, and outside the loops that its base does not change in.
 const SHARE_LOOKUPS: &str = "globaldce,function(early-cse<memssa>,loop-mssa(licm),gvn,adce)";
@@ -51,6 +51,7 @@ pub fn translate(module: &Module<'_>, functions: Functions) -> Result<Mirrored> 
     let counts = [mirror::INCREMENT, mirror::DECREMENT].into_iter().any(has);
     let reads_once = has(mirror::ONCE);
 
+    empty_caches(module);
     let mut provenance = Provenance::of(module)?;
     let accesses = accesses::translate(module, &mut provenance);
     let (constants, imports) = values::convert(module, &provenance, &functions)?;
@@ -70,6 +71,13 @@ pub fn translate(module: &Module<'_>, functions: Functions) -> Result<Mirrored> 
     }
     module.verify()?;
     module.run(SHARE_LOOKUPS, None)?;
+    let is_left = |it: &Value<'_>| it.name().starts_with(mirror::FUNCTION) && it.is_used();
+    if let Some(left) = module.variables().into_iter().find(is_left) {
+        return Err(Error(format!(
+            "it keeps `{}` where the host's address cannot be put",
+            left.name()
+        )));
+    }
     Ok(Mirrored {
         constants,
         imports,
@@ -79,6 +87,40 @@ pub fn translate(module: &Module<'_>, functions: Functions) -> Result<Mirrored> 
         reads_once,
         uses_atomics: reads_once || accesses.has_atomics,
     })
+}
+
+/// An image's own [cache](super::caches) may start with the address of a function, which is known only at
+/// the launch. It starts as null instead, and a load takes that for the address.
+fn empty_caches(module: &Module<'_>) {
+    for variable in module
+        .variables()
+        .into_iter()
+        .filter(|&it| is_own_constant(it))
+    {
+        let leaves = variable.initializer().map(|it| module.leaves(it));
+        let Some(&[(0, first)]) = leaves
+            .as_deref()
+            .filter(|it| it.iter().all(|it| it.1.is_variable()))
+        else {
+            continue;
+        };
+        variable.set_initializer(variable.value_type().zero());
+        for load in variable
+            .users()
+            .into_iter()
+            .filter(|it| it.is(Opcode::LLVMLoad))
+        {
+            let builder = module.context.before(load);
+            let (stored, ty) = (builder.copy(load, &[variable]), load.ty());
+            let first = if ty.is_pointer() {
+                first
+            } else {
+                builder.pointer_to_int(first, ty)
+            };
+            let is_empty = builder.equal(stored, ty.zero());
+            load.replace(builder.select(is_empty, first, stored));
+        }
+    }
 }
 
 /// Has the lookups and the checks inlined, once they have been linked.

@@ -99,3 +99,17 @@ fn what_a_reader_leads_to_is_read_only_unless_the_kernel_can_lock() {
         [0, 3]
     );
 }
+
+#[test]
+fn a_cache_gets_its_first_function_at_the_launch() {
+    let globals = "
+        @falx.function.detect = external global i8
+        @cache = internal global ptr @falx.function.detect";
+    let body = "
+        %function = load atomic ptr, ptr @cache monotonic, align 8
+        store ptr %function, ptr %data
+        store atomic ptr %data, ptr @cache monotonic, align 8
+        ret void";
+    let (mirrored, calls) = translated(globals, body, [mirror::CONSTANT]);
+    assert_eq!((&*mirrored.imports[0].symbol, calls), ("detect", [1]));
+}
