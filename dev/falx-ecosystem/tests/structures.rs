@@ -89,3 +89,12 @@ fn hashers_with_seeds_in_statics_work() {
         folded.get(&key).unwrap_or(&1) + mixed.get(&key).unwrap_or(&2)
     });
 }
+
+#[test]
+fn caches_of_functions_work_beside_a_resident() {
+    let texts = Vec::from_iter((0..200).map(|i| "x".repeat(i) + "y"));
+    assert_same(texts, |texts, i| {
+        let place = memchr::memchr(b'y', texts[i].as_bytes()).unwrap();
+        libm::fma(place as f64, 2.0, 1.0) as usize + (place as f64 + 1.0).cbrt() as usize
+    });
+}

@@ -24,7 +24,15 @@ pub struct Provenance<'c> {
 impl<'c> Provenance<'c> {
     pub fn of(module: &Module<'c>) -> Result<Self> {
         let item = library::item(module)?;
-        let functions = closure([item], |it| callees(it).filter(|it| it.is_internal()));
+        // A target will add calls of the library's math, which may call through a pointer too.
+        let math = format!("{}math::", library::PREFIX);
+        let math = module
+            .definitions()
+            .into_iter()
+            .filter(|it| it.name().starts_with(&math));
+        let functions = closure([item].into_iter().chain(math), |it| {
+            callees(it).filter(|it| it.is_internal())
+        });
         let mut found = Self {
             functions,
             own: FxHashSet::default(),

@@ -30,6 +30,8 @@ const BLOCK_SIZES: [usize; 3] = [64, 128, 256];
 /// The most work-items that a thread is given, and the threads that a multiprocessor must still get.
 const MOST_ROUNDS: usize = 4;
 const LEAST_THREADS: usize = 8 << 10;
+/// A thread of a mirrored kernel takes longer to start, since it has to find its data.
+const MOST_MIRRORED_ROUNDS: usize = 16;
 
 /// A loaded kernel.
 pub(super) struct Function {
@@ -58,11 +60,10 @@ impl Function {
 
     /// How many work-items each thread runs. The grid keeps enough blocks for several waves.
     pub fn rounds_for(&self, call: &Call) -> usize {
-        // A thread of a mirrored kernel takes longer to start, since it has to find its data.
         let most = if call.mirror == 0 {
             MOST_ROUNDS
         } else {
-            std::env::var("XX").map_or(4, |it| it.parse().unwrap()) * MOST_ROUNDS
+            MOST_MIRRORED_ROUNDS
         };
         match self.strides {
             true => (call.items() / (self.multiprocessors * LEAST_THREADS)).clamp(1, most),
