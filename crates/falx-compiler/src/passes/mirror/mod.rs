@@ -117,6 +117,9 @@ fn empty_caches(module: &Module<'_>) {
             } else {
                 builder.pointer_to_int(first, ty)
             };
+            for promise in ["nonnull", "dereferenceable", "range"] {
+                module.context.attach(stored, promise, None);
+            }
             let is_empty = builder.equal(stored, ty.zero());
             load.replace(builder.select(is_empty, first, stored));
         }
