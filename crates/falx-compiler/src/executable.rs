@@ -18,16 +18,10 @@ use crate::symbols::demangle;
 /// The sections of what never changes once the program has been loaded.
 const CONSTANTS: [&str; 3] = [".rodata", ".lrodata", ".data.rel.ro"];
 /// The starts of the paths of the statics that a value reaches only by mistake, or that lead into the
-/// runtime. Those with an underscore are the C library's and mimalloc's.
-const PRIVATE: [&str; 7] = [
-    "std::",
-    "core::",
-    "test::",
-    "falx::",
-    "falx_heap::",
-    "_",
-    "mi_",
-];
+/// runtime.
+const PRIVATE: [&str; 5] = ["std::", "core::", "test::", "falx::", "falx_heap::"];
+/// The same, for the symbols of the C library and of mimalloc.
+const PRIVATE_IN_C: [&str; 2] = ["_", "mi_"];
 
 /// What the section has to hold.
 pub struct Table {
@@ -93,7 +87,12 @@ pub fn locate(program: &[u8], imports: &[String]) -> Result<Table, Error> {
         }
         if symbol.kind() == SymbolKind::Data && !extent.is_empty() && !is_constant(extent.start) {
             let path = demangle(name);
-            if !PRIVATE
+            let private: &[&str] = if path.contains("::") {
+                &PRIVATE
+            } else {
+                &PRIVATE_IN_C
+            };
+            if !private
                 .iter()
                 .any(|it| path.trim_start_matches('<').starts_with(it))
             {

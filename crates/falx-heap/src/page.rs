@@ -192,7 +192,8 @@ pub unsafe fn take_changes(device: &[u8], shadow: &mut [u8], host: usize) {
 }
 
 /// [`take_changes`] for a page of statics, which the host may be using as atomics. Each of `scalars` is
-/// the offsets of a static within one word, which is written whole if at all.
+/// the offsets of a static within one word, which is written whole if at all. So is each aligned
+/// run of `width` bytes.
 ///
 /// # Safety
 /// The words that the device has changed are writable.
@@ -201,6 +202,7 @@ pub unsafe fn take_stores(
     shadow: &mut Bytes,
     host: usize,
     scalars: &[Range<usize>],
+    width: usize,
 ) {
     let old: &[u64] = cast_slice(&shadow[..]);
     for (at, (new, &old)) in (0..).step_by(8).zip(device.as_chunks().0.iter().zip(old)) {
@@ -211,9 +213,10 @@ pub unsafe fn take_stores(
         let mut mask = (new ^ old)
             .to_le_bytes()
             .map(|it| if it == 0 { 0 } else { 0xff });
+        let widen = |bytes: &mut [u8]| bytes.fill(bytes.iter().fold(0, |any, it| any | it));
+        mask.chunks_mut(width).for_each(widen);
         for scalar in scalars.iter().filter(|it| it.start / 8 == at / 8) {
-            let bytes = &mut mask[scalar.start - at..scalar.end - at];
-            bytes.fill(bytes.iter().fold(0, |any, it| any | it));
+            widen(&mut mask[scalar.start - at..scalar.end - at]);
         }
         let mask = u64::from_le_bytes(mask);
         // SAFETY: by the caller's promise.
@@ -256,7 +259,13 @@ mod tests {
         (device[8], host[9], host[12]) = (1, 2, 3);
         let address = host.as_mut_ptr() as usize;
         // SAFETY: the page is this test's.
-        unsafe { take_stores(&device[..], &mut shadow, address, &[8..12, 12..16]) };
+        unsafe { take_stores(&device[..], &mut shadow, address, &[8..12, 12..16], 1) };
         assert_eq!(host[8..13], [1, 0, 0, 0, 3]);
+
+        // In an array, the kernel's stores say how large an element is.
+        (device[32], host[33], host[34]) = (1, 2, 3);
+        // SAFETY: as above.
+        unsafe { take_stores(&device[..], &mut shadow, address, &[], 2) };
+        assert_eq!(host[32..35], [1, 0, 3]);
     }
 }

@@ -220,8 +220,10 @@ pub struct Mirrored {
     pub sites: Vec<Option<Source>>,
     /// Whether it clones or drops an `Arc`.
     pub counts: bool,
-    /// Whether it asks if a `Once` is complete.
+    /// The size of its smallest atomic store that may be to a static, or one.
+    pub store_width: usize,
+    /// Whether it asks if a `Once` is complete, other than in a static that it names.
     pub reads_once: bool,
-    /// Whether it does that, or may use an atomic of the host's.
+    /// Whether it may use an atomic or a `Once` of the host's.
     pub uses_atomics: bool,
 }

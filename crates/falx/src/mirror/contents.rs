@@ -37,6 +37,8 @@ pub(super) struct Contents {
     stamp: u64,
     /// How often pages have been marked as clean.
     cleanings: u64,
+    /// How often the arena has come home.
+    settlements: u64,
 }
 
 /// The device's copy of one value.
@@ -52,6 +54,8 @@ struct Replica {
     inherited: VecDeque<(u64, bool)>,
     /// Its stamp, the count of cleanings and the dirt, as of when its pages were last soiled.
     soiled: Option<(u64, u64, Dirt)>,
+    /// The count of settlements as of when it could last be given new blocks of the arena.
+    grown: Option<u64>,
 }
 
 impl Contents {
@@ -67,6 +71,7 @@ impl Contents {
             passing: Holding::default(),
             stamp: 0,
             cleanings: 0,
+            settlements: 0,
         })
     }
 
@@ -78,6 +83,16 @@ impl Contents {
         guests: &Guests,
         phases: &mut Phases,
     ) -> Result<()> {
+        // A kernel may lock and count what the host has not adopted, and a reader must change nothing.
+        let is_open = |it: &Guest| {
+            let replica = self.replicas.get(&it.value.id);
+            !it.writes() && replica.is_some_and(|it| it.grown == Some(self.settlements))
+        };
+        if (program.mirrored.uses_atomics || program.mirrored.counts)
+            && guests.0.iter().any(is_open)
+        {
+            phases.time("way home for the command", || self.bring_arena_home())?;
+        }
         self.bring_constants(program, phases)?;
         for guest in &guests.0 {
             self.counting(guest, |this| this.bring_value(program, guest, phases))?;
@@ -139,8 +154,12 @@ impl Contents {
             .flat_map(|it| [0, size_of::<Vec<u8>>() - 1].map(|at| (it.value.root + at) / PAGE));
         let has_shadow = |it: &usize| self.pages.get(*it).is_some_and(|it| it.shadow.is_some());
         let numbers = Vec::from_iter(self.passing.numbers().chain(roots).filter(has_shadow));
-        self.pages
-            .take(&mut self.link, self.symbols, numbers, |_, _| ())?;
+        self.pages.take(
+            &mut self.link,
+            (self.symbols, program.mirrored.store_width),
+            numbers,
+            |_, _| (),
+        )?;
         match self.ledger.as_ref().filter(|_| program.mirrored.counts) {
             Some(ledger) => ledger.drain(&self.link),
             None => Ok(Changes::default()),
@@ -226,18 +245,21 @@ impl Contents {
     fn bring_value(&mut self, program: &Program, guest: &Guest, phases: &mut Phases) -> Result<()> {
         let value = &guest.value;
         let state = value.state.lock();
-        let (version, visits) = (state.version, state.visits);
+        let (version, visits, is_away) = (state.version, state.visits, state.away.is_some());
         drop(state);
-        // A reader can reach what the host has changed through a shared reference only by an atomic
-        // operation, and the only one that succeeds asks whether a `Once` is complete.
-        let minds_visits = guest.writes() || program.mirrored.reads_once;
-        let is_current =
-            |it: &Replica| it.version == version && (it.visits == visits || !minds_visits);
+        // A writer owns what the host may have changed through a shared reference. A reader can only ask
+        // whether a `Once` is complete, and the host can complete one through any `Arc` at any time.
+        let is_unsure = program.mirrored.reads_once && !guest.writes() && !is_away;
+        let is_current = |it: &Replica| {
+            it.version == version && !is_unsure && (it.visits == visits || !guest.writes())
+        };
         if self.replicas.get(&value.id).is_some_and(is_current) {
             return Ok(());
         }
         let what = format!("resident {}", value.id);
-        let holding = self.bring(&what, guest.writes(), phases, |it| it.follow(&[value.root]))?;
+        let holding = self.bring(&what, guest.writes() || is_unsure, phases, |it| {
+            it.follow(&[value.root])
+        })?;
         self.stamp += 1;
         let replica = Replica {
             holding,
@@ -337,6 +359,7 @@ impl Contents {
         } else {
             Dirt::Written
         };
+        replica.grown = replica.holding.uses_arena.then_some(self.settlements);
         let soiled = Some((replica.stamp, self.cleanings, dirt));
         if replica.soiled != soiled {
             self.pages
@@ -371,7 +394,7 @@ impl Contents {
         let dirty = Vec::from_iter(numbers.filter(is_dirty));
         self.pages.take(
             &mut self.link,
-            self.symbols,
+            (self.symbols, 1),
             dirty.iter().copied(),
             |_, _| (),
         )?;
@@ -400,7 +423,7 @@ impl Contents {
         let dirty = self.pages.select(|it| it.dirt == Dirt::WithArena);
         self.pages.take(
             &mut self.link,
-            self.symbols,
+            (self.symbols, 1),
             dirty.iter().copied(),
             |number, device| {
                 if let Ok(index) = arrivals.binary_search_by_key(&number, |it| it.number) {
@@ -411,6 +434,7 @@ impl Contents {
         self.pages.free_blocks(&mut self.link, dirty.clone())?;
         self.clean(dirty, Dirt::WithArena);
         self.pages.arena_dirt = Dirt::Clean;
+        self.settlements += 1;
         Ok(())
     }
 

@@ -91,10 +91,11 @@ impl Pages {
     }
 
     /// Writes to the host what kernels have changed in these pages, and shows `also` each page's bytes.
+    /// `statics` says where those are, and how many bytes a store to one has at least.
     pub fn take(
         &mut self,
         link: &mut Link,
-        symbols: &Symbols,
+        statics: (&Symbols, usize),
         numbers: impl IntoIterator<Item = usize>,
         also: impl Fn(usize, &[u8]) + Sync,
     ) -> Result<()> {
@@ -104,7 +105,7 @@ impl Pages {
                 match &mut entry.shadow {
                     // SAFETY: a kernel changes only what its residents own, and statics. The host leaves a
                     // resident alone, and frees none of it, until all its changes have been taken.
-                    Some(shadow) => unsafe { take(symbols, device, shadow, entry.number * PAGE) },
+                    Some(shadow) => unsafe { take(statics, device, shadow, entry.number * PAGE) },
                     None => entry.shadow = Some(device.into()),
                 }
                 also(entry.number, device);
@@ -198,7 +199,12 @@ fn write_record(entry: &Entry, to: &mut [u8]) {
 
 /// # Safety
 /// As [`page::take_changes`], for the page at `host`.
-unsafe fn take(symbols: &Symbols, device: &[u8], shadow: &mut Bytes, host: usize) {
+unsafe fn take(
+    (symbols, width): (&Symbols, usize),
+    device: &[u8],
+    shadow: &mut Bytes,
+    host: usize,
+) {
     let first = symbols.statics.partition_point(|it| it.end <= host);
     let statics = symbols.statics[first..]
         .iter()
@@ -210,5 +216,5 @@ unsafe fn take(symbols: &Symbols, device: &[u8], shadow: &mut Bytes, host: usize
     let scalars = statics.filter(|it| it.start / 8 == (it.end - 1) / 8);
     let scalars = Vec::from_iter(scalars.map(|it| it.start - host..it.end - host));
     // SAFETY: by the caller's promise.
-    unsafe { page::take_stores(device, shadow, host, &scalars) };
+    unsafe { page::take_stores(device, shadow, host, &scalars, width) };
 }

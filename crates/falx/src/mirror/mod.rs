@@ -44,6 +44,8 @@ pub(crate) struct Mirror {
     backend: Arc<dyn Backend>,
     /// Locked for the whole of a launch, since pages may move between launches. `None` takes no memory.
     contents: Mutex<Option<Contents>>,
+    /// The ids of values that have been dropped, and whose copies wait for that lock.
+    dropped: Mutex<Vec<u64>>,
 }
 
 impl Mirror {
@@ -51,6 +53,7 @@ impl Mirror {
         let mirror = Arc::new(Self {
             backend: Arc::clone(backend),
             contents: Mutex::new(None),
+            dropped: Mutex::default(),
         });
         let mut all = MIRRORS.lock();
         all.retain(|(_, it)| it.strong_count() > 0);
@@ -80,6 +83,7 @@ impl Mirror {
             }
         }
 
+        let _sweep = Sweep(self);
         let mut locked = self.contents.lock();
         let mut prepare = |locked: &mut Option<Contents>| {
             let contents = match locked {
@@ -124,6 +128,7 @@ impl Mirror {
     }
 
     fn bring_home(&self, value: &Value, phases: &mut Phases) -> Result<()> {
+        let _sweep = Sweep(self);
         let mut locked = self.contents.lock();
         // Another reader may have been quicker.
         if let Some(contents) = locked
@@ -138,9 +143,29 @@ impl Mirror {
         Ok(())
     }
 
+    /// Drops a value's copy, without waiting for a launch.
     fn forget(&self, value: &Value) {
-        let mut locked = self.contents.lock();
-        locked.take_if(|contents| contents.forget(value.id));
+        self.dropped.lock().push(value.id);
+        drop(Sweep(self));
+    }
+}
+
+/// Drops the copies of dropped values, unless another thread has the mirror. Each thread that locks the
+/// mirror drops one of these afterwards.
+struct Sweep<'a>(&'a Mirror);
+
+impl Drop for Sweep<'_> {
+    fn drop(&mut self) {
+        let Mirror {
+            contents, dropped, ..
+        } = self.0;
+        let has_any = || !dropped.lock().is_empty();
+        while has_any()
+            && let Some(mut locked) = contents.try_lock()
+        {
+            let ids = std::mem::take(&mut *dropped.lock());
+            (ids.into_iter()).for_each(|id| _ = locked.take_if(|contents| contents.forget(id)));
+        }
     }
 }
 
@@ -161,7 +186,11 @@ pub(crate) fn with_room<T>(backend: &dyn Backend, allocate: impl Fn() -> Result<
             .and_then(|it| it.1.upgrade());
         drop(all);
         match mirror.filter(|_| error.kind() == ErrorKind::OutOfMemory) {
-            Some(mirror) => evacuate(&mut mirror.contents.lock()).and_then(|()| allocate()),
+            Some(mirror) => {
+                let _sweep = Sweep(&mirror);
+                evacuate(&mut mirror.contents.lock())?;
+                allocate()
+            }
             None => Err(error),
         }
     })

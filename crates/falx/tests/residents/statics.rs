@@ -110,3 +110,30 @@ fn atomics_that_a_kernel_allocates_are_its_own() -> Result<()> {
     assert_eq!(sums?, [10, 11, 12]);
     Ok(())
 }
+
+#[test]
+fn a_once_is_read_after_the_host_completes_it_through_its_own_arc() -> Result<()> {
+    let (q, cell) = (queue(), std::sync::Arc::new(OnceLock::new()));
+    let value = Resident::new((1, cell.clone()));
+    let read = |it: &(u64, std::sync::Arc<OnceLock<Vec<u64>>>), i| {
+        if i == 0 { it.0 } else { it.1.get().unwrap()[0] }
+    };
+    assert_eq!(ask(&q, &value, 1, read)?, [1]);
+    cell.get_or_init(|| vec![8; 50_000]);
+    assert_eq!(ask(&q, &value, 2, read)?, [1, 8]);
+    Ok(())
+}
+
+#[test]
+fn a_reader_cannot_lock_what_an_earlier_kernel_allocated() -> Result<()> {
+    let (q, value) = (queue(), Resident::new(None::<Box<Mutex<Vec<u64>>>>));
+    q.single_task(value.write(), |it| *it = Some(Box::default()))?;
+    let pushed = ask(&q, &value, 1, |it, _| {
+        it.as_ref()
+            .map_or(0, |it| (it.lock().unwrap().push(7), 1).1)
+    });
+    assert_host_only(pushed.clone(), vec![1], "a lock");
+    let numbers = value.into_inner()?.unwrap().into_inner().unwrap();
+    assert_eq!(numbers, pushed.map_or(vec![], |_| vec![7]));
+    Ok(())
+}

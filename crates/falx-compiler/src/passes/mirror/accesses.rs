@@ -19,6 +19,8 @@ pub struct Accesses {
     pub sites: IndexSet<Option<Source>>,
     /// Whether an atomic operation may be on the host's memory.
     pub has_atomics: bool,
+    /// The size of the smallest of those that a static allows to change it.
+    pub store_width: Option<usize>,
 }
 
 /// The operands that `instruction` dereferences, each with how many bytes it uses.
@@ -117,6 +119,12 @@ pub fn translate<'c>(module: &Module<'c>, provenance: &mut Provenance<'c>) -> Ac
                         &[number(address), size, site],
                     );
                     if let Some(kind) = atomic(instruction) {
+                        let width = size.as_int().filter(|_| kind == Atomic::RelaxedStore);
+                        found.store_width = width
+                            .map(|it| it as usize)
+                            .into_iter()
+                            .chain(found.store_width)
+                            .min();
                         let kind = context.int(32).constant(kind as u64);
                         call(
                             mirror::ALLOW,

@@ -26,15 +26,17 @@ const SHARE_LOOKUPS: &str = "globaldce,function(early-cse<memssa>,loop-mssa(licm
 /// code that would complete it. Returns whether there was any.
 pub fn trust_static_onces(module: &Module<'_>) -> bool {
     let mut calls = module.calls_to(mirror::ONCE);
-    calls.retain(|it| {
-        without_steps(it.operand(0))
-            .name()
-            .starts_with(mirror::STATIC)
-    });
+    calls.retain(|&it| asks_a_static(it));
     calls
         .iter()
         .for_each(|call| call.replace_uses(call.ty().zero()));
     !calls.is_empty()
+}
+
+fn asks_a_static(once: Value<'_>) -> bool {
+    without_steps(once.operand(0))
+        .name()
+        .starts_with(mirror::STATIC)
 }
 
 /// Lets the optimizer drop the candidates that no call has turned out to have.
@@ -49,7 +51,8 @@ pub fn translate(module: &Module<'_>, functions: Functions) -> Result<Mirrored> 
     forget_host_callees(module);
     let has = |name| !module.calls_to(name).is_empty();
     let counts = [mirror::INCREMENT, mirror::DECREMENT].into_iter().any(has);
-    let reads_once = has(mirror::ONCE);
+    let onces = module.calls_to(mirror::ONCE);
+    let reads_once = onces.iter().any(|&it| !asks_a_static(it));
 
     empty_caches(module);
     let mut provenance = Provenance::of(module)?;
@@ -85,7 +88,8 @@ pub fn translate(module: &Module<'_>, functions: Functions) -> Result<Mirrored> 
         sites: accesses.sites.into_iter().collect(),
         counts,
         reads_once,
-        uses_atomics: reads_once || accesses.has_atomics,
+        store_width: accesses.store_width.unwrap_or(1),
+        uses_atomics: !onces.is_empty() || accesses.has_atomics,
     })
 }
 
