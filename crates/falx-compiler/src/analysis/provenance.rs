@@ -109,6 +109,16 @@ impl<'c> Provenance<'c> {
     }
 }
 
+/// Whether a variable stands for something of the executable's. A named constant is a static, and so has
+/// one address.
+pub fn is_imported(variable: Value<'_>) -> bool {
+    let name = variable.name();
+    [mirror::FUNCTION, mirror::STATIC]
+        .iter()
+        .any(|it| name.starts_with(it))
+        || name.starts_with("_R") && variable.is_read_only()
+}
+
 /// Whether a constant points into a variable that the image has of its own, and may change.
 pub fn is_own_constant(pointer: Value<'_>) -> bool {
     let base = without_steps(pointer);

@@ -5,9 +5,8 @@ use falx_image::mirror::Atomic;
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
-use super::values::is_imported;
 use crate::analysis::accessors::is_marker;
-use crate::analysis::provenance::{Provenance, base, without_steps};
+use crate::analysis::provenance::{Provenance, base, is_imported, without_steps};
 use crate::collect::user_source;
 use crate::library::{self, UNTRANSLATED, mirror};
 use crate::llvm::{Builder, Module, Opcode, Ordering, Place, Value};

@@ -11,21 +11,11 @@ use rustc_hash::FxHashMap;
 use super::Functions;
 use super::accesses::dereferenced;
 use crate::analysis::accessors::is_marker;
-use crate::analysis::provenance::{Provenance, without_steps};
+use crate::analysis::provenance::{Provenance, is_imported, without_steps};
 use crate::legalize::constants::Pool;
 use crate::library::{self, item, mirror};
 use crate::llvm::{Builder, Module, Opcode, Result, Value};
 use crate::symbols::stem;
-
-/// Whether a variable stands for something of the executable's. A named constant is a static, and so has
-/// one address.
-pub fn is_imported(variable: Value<'_>) -> bool {
-    let name = variable.name();
-    [mirror::FUNCTION, mirror::STATIC]
-        .iter()
-        .any(|it| name.starts_with(it))
-        || name.starts_with("_R") && variable.is_read_only()
-}
 
 fn has_address(constant: Value<'_>) -> bool {
     constant.is_variable() || constant.is_compound() && constant.operands().any(has_address)

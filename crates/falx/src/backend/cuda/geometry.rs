@@ -37,7 +37,11 @@ impl Geometry {
             Some(groups) => Self::new(call.range, groups.size),
             None => {
                 let (function, [planes, rows, columns]) = (Function::of(call.code), call.range);
-                let range = [planes, rows, columns.div_ceil(function.rounds_for(call))];
+                let range = [
+                    planes,
+                    rows,
+                    columns.div_ceil(function.rounds_for(call.items())),
+                ];
                 Self::new(range, shape_block(range, function.block_for(call.items())))
             }
         }

@@ -16,7 +16,7 @@ use super::frames;
 use super::sys::{self, CUfunction};
 use super::variants::{Fixed, Variants};
 use crate::backend::cache::Cached;
-use crate::backend::{Call, Code, Kernel, Occasion, Sizes};
+use crate::backend::{Code, Kernel, Occasion, Sizes};
 use crate::error::error;
 use crate::{ErrorKind, Result};
 
@@ -30,8 +30,6 @@ const BLOCK_SIZES: [usize; 3] = [64, 128, 256];
 /// The most work-items that a thread is given, and the threads that a multiprocessor must still get.
 const MOST_ROUNDS: usize = 4;
 const LEAST_THREADS: usize = 8 << 10;
-/// A thread of a mirrored kernel takes longer to start, since it has to find its data.
-const MOST_MIRRORED_ROUNDS: usize = 16;
 
 /// A loaded kernel.
 pub(super) struct Function {
@@ -59,14 +57,9 @@ impl Function {
     }
 
     /// How many work-items each thread runs. The grid keeps enough blocks for several waves.
-    pub fn rounds_for(&self, call: &Call) -> usize {
-        let most = if call.mirror == 0 {
-            MOST_ROUNDS
-        } else {
-            MOST_MIRRORED_ROUNDS
-        };
+    pub fn rounds_for(&self, items: usize) -> usize {
         match self.strides {
-            true => (call.items() / (self.multiprocessors * LEAST_THREADS)).clamp(1, most),
+            true => (items / (self.multiprocessors * LEAST_THREADS)).clamp(1, MOST_ROUNDS),
             false => 1,
         }
     }
