@@ -12,7 +12,8 @@ fn check(workspace: &Workspace, options: &str) {
     // Now the other crates' units are reused, where the profile allows it.
     workspace.edit("app/src/main.rs", "Prints", "Shows");
     assert_constant(falx, 7_000_002);
-    falx("run --example residents").succeeds().says("884 new 1");
+    let printed = falx("run --example residents").succeeds();
+    assert_eq!(printed.stdout, "884 new 1\n");
 }
 
 macro_rules! profiles {

@@ -26,6 +26,8 @@ struct Number(f64);
 #[derive(Clone, Copy, DeviceCopy)]
 struct Small(u8);
 
+/// Errors name it, which they could not once rustc had inlined it.
+#[inline(never)]
 fn double_root(x: f64) -> u32 {
     x.sqrt() as u32
 }
