@@ -80,6 +80,14 @@ pub fn locate(program: &[u8], imports: &[String]) -> Result<Table, Error> {
             (SymbolKind::Data, None) if wanted.contains(name) => {
                 found.insert(name, Found::Static(extent.clone()));
             }
+            // The first field may be all there is to a static, as with an atomic. Its size tells the runtime.
+            (SymbolKind::Data, Some((whole, field)))
+                if wanted.contains(whole)
+                    && field.split('.').all(|it| it == "0")
+                    && !is_constant(extent.start) =>
+            {
+                found.insert(whole, Found::Static(extent.clone()));
+            }
             (SymbolKind::Data, Some((whole, _))) if wanted.contains(whole) => {
                 found.entry(whole).or_insert(Found::Split);
             }
