@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::Needs;
 use crate::constants::Constants;
+use crate::inputs::Input;
 use crate::vulkan::Substitute;
 
 /// What a module relies on that not every device has.
@@ -114,6 +115,8 @@ pub struct Image {
     pub uses: Vec<String>,
     /// For Vulkan, in the order of the module.
     pub substitutes: Vec<Substitute>,
+    /// For Vulkan, the inputs that a pipeline can [fix](crate::vulkan::fixing).
+    pub holes: Vec<Input>,
 }
 
 #[cfg(test)]
@@ -129,6 +132,7 @@ mod tests {
             set: set.map(Into::into),
             uses: uses.iter().map(|&it| it.into()).collect(),
             substitutes: Vec::new(),
+            holes: Vec::new(),
         };
         let form = |images| Form {
             images,

@@ -70,6 +70,17 @@ pub enum Setting {
     /// 1 for lavapipe, and otherwise 0. It loads from an address that a whole sub-group shares even in code that none of
     /// it runs. With 1, each address has a term that is zero, but that the driver takes to differ between threads.
     HidesUniformity,
+    /// 1 if the device's quotients of floats are Rust's, and otherwise 0.
+    DividesExactly,
+    /// 1 if the device's estimates of powers, logarithms, sines, reciprocals and roots are those of NVIDIA's GPUs, and
+    /// otherwise 0. Vulkan promises far less, so any other device computes them in software.
+    HasFineEstimates,
+}
+
+/// The id of the first of the three constants that follow the [settings](Setting) for an image's `hole`. They are 1
+/// if its input is fixed and otherwise 0, and then the low and the high half of the value.
+pub const fn fixing(hole: usize) -> u32 {
+    Setting::HasFineEstimates as u32 + 1 + 3 * hole as u32
 }
 
 /// How a device computes with floats of one width.
@@ -81,8 +92,12 @@ pub struct Floats {
     pub has_nan_preserve: bool,
     /// Whether it has `RoundingModeRTE`.
     pub has_round_to_even: bool,
-    /// Whether it takes subnormals for zero even so, and software has to compute with them.
+    /// Whether any of its instructions takes subnormals for zero even so, and software has to compute with them.
     pub mends_subnormals: bool,
+    /// Whether those for sums and products are among them.
+    pub mends_sums: bool,
+    /// Whether its quotients are Rust's, also where subnormals are involved.
+    pub divides_exactly: bool,
     /// Whether `Fma` rounds twice, so that software has to fuse, divide and take roots.
     pub mends_fma: bool,
 }
@@ -114,15 +129,24 @@ pub struct Substitute {
 pub enum Fault {
     /// See [`Floats::mends_subnormals`].
     Flushes,
+    /// See [`Floats::mends_sums`].
+    FlushesSums,
     /// See [`Floats::mends_fma`].
     RoundsTwice,
 }
 
+const OP_EXTENSION: u32 = 10;
+const OP_EXT_INST_IMPORT: u32 = 11;
 const OP_EXT_INST: u32 = 12;
 const OP_ENTRY_POINT: u32 = 15;
 const OP_EXECUTION_MODE: u32 = 16;
 const OP_CAPABILITY: u32 = 17;
 const OP_FUNCTION_CALL: u32 = 57;
+/// Two capabilities.
+const BALLOT_AND_SHUFFLE: [u32; 2] = [64, 65];
+/// An extension, padded to whole words, and its execution mode.
+const RECONVERGENCE: &[u8; 32] = b"SPV_KHR_maximal_reconvergence\0\0\0";
+const MAXIMALLY_RECONVERGES: u32 = 6023;
 /// The words before a module's first instruction.
 const HEADER: usize = 5;
 
@@ -140,13 +164,17 @@ impl Floats {
     fn has(self, fault: Fault) -> bool {
         match fault {
             Fault::Flushes => self.mends_subnormals,
+            Fault::FlushesSums => self.mends_sums,
             Fault::RoundsTwice => self.mends_fma,
         }
     }
 }
 
 /// The words of an image's module, with the execution modes and the substitutes of a device that has this `arithmetic`.
-pub fn fit(image: &Image, arithmetic: Arithmetic) -> Vec<u32> {
+///
+/// If the device `reconverges`, with `VK_KHR_shader_maximal_reconvergence`, a module that uses its sub-groups asks for
+/// that. Any other device is trusted to bring a sub-group together where the ways of a branch meet.
+pub fn fit(image: &Image, arithmetic: Arithmetic, reconverges: bool) -> Vec<u32> {
     let words = image.module.as_chunks().0.iter();
     let words = Vec::from_iter(words.copied().map(u32::from_le_bytes));
     let mut widths = vec![(32, arithmetic.single)];
@@ -157,7 +185,7 @@ pub fn fit(image: &Image, arithmetic: Arithmetic) -> Vec<u32> {
         true => arithmetic.double.has(it.fault),
         false => arithmetic.single.has(it.fault),
     };
-    // Of two substitutes for one instruction, the later mends both faults.
+    // Of several substitutes for one instruction, a later one also mends the faults of those before it.
     let needed = image.substitutes.iter().filter(is_needed);
     let functions = BTreeMap::from_iter(needed.map(|it| (it.at as usize, it.function)));
 
@@ -169,8 +197,19 @@ pub fn fit(image: &Image, arithmetic: Arithmetic) -> Vec<u32> {
     for capability in BTreeSet::from_iter(modes.iter().map(|([it, _], _)| *it)) {
         write(OP_CAPABILITY, &[capability]);
     }
+    let mut uses_sub_groups = false;
     while let Some(&first) = words.get(at) {
         let (op, operands) = (first & 0xffff, &words[at + 1..at + (first >> 16) as usize]);
+        uses_sub_groups |= op == OP_CAPABILITY && BALLOT_AND_SHUFFLE.contains(&operands[0]);
+        if op == OP_EXT_INST_IMPORT && reconverges && uses_sub_groups {
+            let name = RECONVERGENCE
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(u32::from_le_bytes);
+            write(OP_EXTENSION, &Vec::from_iter(name));
+        }
         match functions.get(&at) {
             Some(&function) => {
                 // The result's type and id come first, and then whatever says which function it was.
@@ -187,6 +226,9 @@ pub fn fit(image: &Image, arithmetic: Arithmetic) -> Vec<u32> {
         if op == OP_ENTRY_POINT {
             for &([_, mode], width) in &modes {
                 write(OP_EXECUTION_MODE, &[operands[1], mode, width]);
+            }
+            if reconverges && uses_sub_groups {
+                write(OP_EXECUTION_MODE, &[operands[1], MAXIMALLY_RECONVERGES]);
             }
         }
         at += 1 + operands.len();

@@ -1,13 +1,14 @@
 //! The suites that compare falx on Vulkan with falx on CUDA, on one NVIDIA GPU.
 
 use crate::broad;
-use crate::programs::Program::{Bench, Raytrace, Vulkan};
+use crate::programs::Program::{Bench, CubeCl, Raytrace, Vulkan};
 use crate::run::Run;
 use crate::suites::{Row, Suite, Table};
 
 const KERNELS: &str = "triad dot nbody nbody_fast matmul tree_reduce scan sort math virtual virtual_heavy \
     virtual_grouped transfer";
 const WITH_FLOATS: &str = "triad dot nbody matmul math";
+const CUBECL: &str = "triad matmul chain";
 const LATENCIES: &str = "chain chain_replayed roundtrip";
 
 /// The same run, as if each launch had `FlushSubnormals`.
@@ -37,6 +38,7 @@ pub fn suite() -> Suite {
     };
     let kernels = bench(KERNELS).chain([raytrace]).map(against_cuda);
     let latencies = bench(LATENCIES).map(|it| row(it, Run::new(Vulkan, it.workload)));
+    let cubecl = bench(CUBECL).map(|it| row(flushing(it), Run::new(CubeCl, it.workload)));
     let defaults = bench(WITH_FLOATS)
         .chain([raytrace])
         .map(|it| row(it, flushing(it)));
@@ -46,6 +48,7 @@ pub fn suite() -> Suite {
         tables: vec![
             table("kernels", "`cuda`", kernels.collect()),
             table("latency", "hand-written Vulkan", latencies.collect()),
+            table("cubecl", "CubeCL on wgpu", cubecl.collect()),
             table("default", "`FlushSubnormals`", defaults.collect()),
         ],
         has_summary: false,

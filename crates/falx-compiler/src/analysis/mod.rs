@@ -8,6 +8,7 @@ pub mod checks;
 pub mod effects;
 pub mod flow;
 pub mod graph;
+pub mod inputs;
 pub mod integers;
 pub mod liveness;
 pub mod lockstep;

@@ -42,6 +42,8 @@ pub(crate) mod sim;
 mod sizes;
 mod slots;
 mod streams;
+#[cfg(any(feature = "cuda", feature = "vulkan"))]
+mod variants;
 #[cfg(feature = "vulkan")]
 pub(crate) mod vulkan;
 mod watchdog;

@@ -70,7 +70,19 @@ impl Lanes {
     /// Those that take part in the running operation. The caller is one of them.
     #[inline(always)]
     pub fn live() -> Self {
-        Self(ballot(true))
+        Self::voting(true)
+    }
+
+    /// Those that pass `true`.
+    #[inline(always)]
+    pub fn voting(vote: bool) -> Self {
+        Self(ballot(vote))
+    }
+
+    /// Whether `lane` is the last of them.
+    #[inline(always)]
+    pub fn end_at(self, lane: usize) -> bool {
+        self.0.wrapping_shr(lane as u32) == 1
     }
 
     /// Whether they are all that a sub-group can have.

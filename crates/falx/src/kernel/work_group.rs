@@ -5,7 +5,8 @@
 //! So before a slot is used, its mark has to be seen to change.
 //!
 //! An algorithm writes slots and marks only after its first barrier, so it needs no barrier at its end
-//! to protect what it reads last.
+//! to protect what it reads last. Which barriers it meets depends only on the sizes of the launch, so a
+//! compiler can see that the whole group meets the same ones.
 
 use std::marker::PhantomData;
 
@@ -179,9 +180,14 @@ impl<'a> WorkGroup<'a> {
     fn total<T: Pod>(&self, live: Lanes, value: T, operation: &impl Fn(T, T) -> T) -> T {
         let sub_group = self.sub_group();
         let count = sub_group.group_range();
-        if !self.fill_slots(live, value) {
+        if !self.has_lane_for_each_slot() {
             return self
                 .combine_serially(live, value, count, operation)
+                .unwrap_or(value);
+        }
+        if let Some(filled) = self.fill_slots(live, value) {
+            return self
+                .combine_among(filled, count, value, operation)
                 .unwrap_or(value);
         }
         let last = count.wrapping_sub(1);
@@ -199,37 +205,97 @@ impl<'a> WorkGroup<'a> {
     #[track_caller]
     fn earlier<T: Pod>(&self, live: Lanes, value: T, operation: &impl Fn(T, T) -> T) -> Option<T> {
         let own = self.sub_group().group_id();
+        if !self.has_lane_for_each_slot() {
+            return self.combine_serially(live, value, own, operation);
+        }
         match self.fill_slots(live, value) {
-            true => Some(self.combine_up_to(own.checked_sub(1)?, operation)),
-            false => self.combine_serially(live, value, own, operation),
+            None => Some(self.combine_up_to(own.checked_sub(1)?, operation)),
+            Some(filled) => self.combine_among(filled, own, value, operation),
         }
     }
 
-    /// Puts the `value` of each sub-group's last lane in its slot, and says whether each sub-group can now
-    /// combine the slots for itself, with shuffles. That is the usual case: there is a lane for each slot,
-    /// and the whole group takes part. All work-items get the same answer.
+    #[inline(always)]
+    fn has_lane_for_each_slot(&self) -> bool {
+        let width = SubGroup::width();
+        (width != 1) & (self.sub_group().group_range() <= width)
+    }
+
+    /// Puts the `value` of each sub-group's last `live` lane in its slot, if there is a lane for each slot.
+    ///
+    /// Usually every sub-group is whole, and each can then combine the slots with shuffles. Otherwise this gives a bit
+    /// for each slot that was filled. A whole sub-group inverts its mark, and any other only the mark's lowest bit.
     #[inline(always)]
     #[track_caller]
-    fn fill_slots<T: Pod>(&self, live: Lanes, value: T) -> bool {
-        let (sub_group, width) = (self.sub_group(), SubGroup::width());
-        let (own, count) = (sub_group.group_id(), sub_group.group_range());
-        if (width == 1) | (count > width) | (self.len & width.wrapping_sub(1) != 0) {
-            return false;
-        }
-        // Between them the lanes watch every mark, and the last lane watches its sub-group's own.
-        let from_last = (sub_group.local_id() ^ width.wrapping_sub(1)) as u32;
-        let mark = self.mark((from_last ^ own as u32).min(count.wrapping_sub(1) as u32) as usize);
+    fn fill_slots<T: Pod>(&self, live: Lanes, value: T) -> Option<u64> {
+        let sub_group = self.sub_group();
+        let (lane, own) = (sub_group.local_id(), sub_group.group_id());
+        let count = sub_group.group_range();
+        // Between them the lanes of a whole sub-group watch every mark.
+        let watched = self.mark((lane as u32).min(count.wrapping_sub(1) as u32) as usize);
+        // No test is made on both sides of a barrier, because rustc may then give each way a copy of the barrier.
+        let is_whole = live.are_all();
+        let change = u32::from(is_whole).wrapping_neg() | 1;
         // SAFETY: there are `count` slots and marks.
         unsafe {
-            let before = load(mark);
+            let (before, own_before) = (load(watched), load(self.mark(own)));
+            let odd_before = if is_whole { 0 } else { self.odd_marks(count) };
             barrier();
-            if live.are_all() & (from_last == 0) {
+            if live.end_at(lane) {
                 set(self.slot(own), value);
-                store(mark, !before);
+                store(self.mark(own), own_before ^ change);
             }
             barrier();
-            ballot((load(mark) == before) | !live.are_all()) == 0
+            let seen = load(watched) ^ before;
+            if Lanes::voting(seen == u32::MAX).are_all() {
+                return None;
+            }
+            Some(match Lanes::live().are_all() {
+                true => ballot(seen != 0),
+                false => odd_before ^ self.odd_marks(count),
+            })
         }
+    }
+
+    /// The lowest bit of each mark.
+    ///
+    /// # Safety
+    /// There are `count` marks, and at most 64.
+    #[inline(always)]
+    unsafe fn odd_marks(&self, count: usize) -> u64 {
+        let (mut bits, mut index) = (0u64, count as u32);
+        while index != 0 {
+            index = index.wrapping_sub(1);
+            // SAFETY: by the caller's promise.
+            bits = bits.wrapping_shl(1) | u64::from(unsafe { load(self.mark(index as usize)) } & 1);
+        }
+        bits
+    }
+
+    /// Combines those of the slots before `end` that are `filled`, one by one. `any` is never used.
+    #[inline(always)]
+    #[track_caller]
+    fn combine_among<T: Pod>(
+        &self,
+        mut filled: u64,
+        end: usize,
+        any: T,
+        operation: &impl Fn(T, T) -> T,
+    ) -> Option<T> {
+        let (mut total, mut has_total, mut index) = (any, false, 0u32);
+        while index < end as u32 {
+            if filled & 1 == 1 {
+                // SAFETY: the slot has been filled.
+                let value = unsafe { get(self.slot(index as usize)) };
+                total = if has_total {
+                    operation(total, value)
+                } else {
+                    value
+                };
+                has_total = true;
+            }
+            (filled, index) = (filled.wrapping_shr(1), index.wrapping_add(1));
+        }
+        if has_total { Some(total) } else { None }
     }
 
     /// Combines the slots up to and including `last`, after [`fill_slots`](Self::fill_slots).
@@ -258,7 +324,7 @@ impl<'a> WorkGroup<'a> {
     ) -> Option<T> {
         let sub_group = self.sub_group();
         let (own, count) = (sub_group.group_id(), sub_group.group_range());
-        let has_value = live.last() == Some(sub_group.local_id());
+        let has_value = live.end_at(sub_group.local_id());
         // SAFETY: there are `count` slots and marks, and a word after the marks.
         unsafe {
             // The leader is whichever of them writes its number last.
@@ -268,10 +334,12 @@ impl<'a> WorkGroup<'a> {
             }
             barrier();
             let is_leader = has_value & (load(leader) == own as u32);
-            let mut index = 0;
-            while is_leader & (index < count) {
-                store(self.mark(index), 0);
-                index = index.wrapping_add(1);
+            if is_leader {
+                let mut index = 0;
+                while index < count {
+                    store(self.mark(index), 0);
+                    index = index.wrapping_add(1);
+                }
             }
             barrier();
             if has_value {
@@ -280,7 +348,7 @@ impl<'a> WorkGroup<'a> {
             }
             barrier();
             if is_leader {
-                self.scan_slots(count, operation);
+                self.scan_slots(count, value, operation);
             }
             barrier();
             let last = end.checked_sub(1)?;
@@ -292,27 +360,33 @@ impl<'a> WorkGroup<'a> {
     }
 
     /// From the first marked slot on, marks each and makes it the combination of those marked so far.
+    /// `any` is never used.
     ///
     /// # Safety
     /// There are `count` slots and marks.
     #[inline(always)]
     #[track_caller]
-    unsafe fn scan_slots<T: Pod>(&self, count: usize, operation: &impl Fn(T, T) -> T) {
-        // SAFETY: by the caller's promise.
-        unsafe {
-            let mut index = 0usize;
-            while index.wrapping_add(1) < count && load(self.mark(index)) == 0 {
-                index = index.wrapping_add(1);
-            }
-            let mut total: T = get(self.slot(index));
-            while index.wrapping_add(1) < count {
-                index = index.wrapping_add(1);
-                match load(self.mark(index)) {
-                    0 => store(self.mark(index), 1),
-                    _ => total = operation(total, get(self.slot(index))),
+    unsafe fn scan_slots<T: Pod>(&self, count: usize, any: T, operation: &impl Fn(T, T) -> T) {
+        // A loop that ended at a mark would be taken for one that waits for another work-item.
+        let (mut total, mut has_total, mut index) = (any, false, 0);
+        while index < count {
+            // SAFETY: by the caller's promise.
+            unsafe {
+                if load(self.mark(index)) != 0 {
+                    let value = get(self.slot(index));
+                    total = if has_total {
+                        operation(total, value)
+                    } else {
+                        value
+                    };
+                    has_total = true;
                 }
-                set(self.slot(index), total);
+                if has_total {
+                    set(self.slot(index), total);
+                    store(self.mark(index), 1);
+                }
             }
+            index = index.wrapping_add(1);
         }
     }
 

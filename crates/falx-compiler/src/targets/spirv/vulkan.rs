@@ -9,17 +9,20 @@ use falx_image::image::Code;
 use falx_image::launch::{Launch, SPIRV_ENTRY};
 use falx_image::spirv::{Features, Form, Spirv};
 use falx_image::vulkan::{ARGUMENTS, UNIFORM_SIZE};
+use indexmap::IndexSet;
 
-use super::intrinsics::{GLOBAL_ID, GROUP_ID, GROUP_SIZE, IS_PRIVATE, LOCAL_ID};
+use super::intrinsics::{GLOBAL_ID, GROUP_ID, GROUP_SIZE, IS_PRIVATE, LOCAL_ID, LOCAL_MEMORY};
 use super::spaces::Spaces;
 use super::translate::{self, Dialect, Shared};
 use super::{kernel, meetings};
+use crate::analysis::inputs::worth_fixing;
 use crate::descriptors::Signature;
 use crate::legalize::atomics;
 use crate::legalize::markers::{self, Memory};
 use crate::library;
-use crate::llvm::{Machine, Module, Opcode, Result};
+use crate::llvm::{Kind, Machine, Module, Opcode, Place, Result};
 use crate::passes::target::{Abilities, Emitted, Kernel, Target};
+use crate::stand_ins::Flavor;
 
 pub fn target() -> Box<dyn Target> {
     Box::new(Vulkan)
@@ -72,16 +75,48 @@ impl Target for Vulkan {
 
 pub(super) fn form(module: &Module<'_>, needs: Needs, signature: Signature) -> Result<Form> {
     let entry = kernel::entry(module)?;
+    let reads = worth_fixing(module, entry, |_| None, |it| it.is_call_to(LOCAL_MEMORY));
+    let holes = IndexSet::<_>::from_iter(reads.into_iter().map(|it| it.1));
+    merge_accesses(module)?;
     let may_share = meetings::arrange(module, entry, signature)?;
     let are_in_frame = ARGUMENTS + signature.arguments_size as usize <= UNIFORM_SIZE;
     let dialect = Dialect::Vulkan {
         spaces: Spaces::of(module, entry, are_in_frame),
         may_flush: signature.float_mode == FloatMode::Fast,
         may_share,
+        // A site has to get the bits that the host gets from the library's own bodies.
+        may_estimate: signature.math() != Flavor::Site,
+        holes: holes.into_iter().collect(),
     };
     let shared = Shared::new(module, needs, Features::SHARED_BRANCHES, dialect);
     let image = translate::kernel(&shared, signature.is_grouped)?;
     Ok(shared.form(vec![image]))
+}
+
+/// Makes one access of neighbouring ones, as LLVM does when it generates PTX.
+fn merge_accesses(module: &Module<'_>) -> Result<()> {
+    const FIXED: &str = "invariant.load";
+    let context = module.context;
+    module.run("function(load-store-vectorizer)", Some(&Machine::gpu()?))?;
+    // LLVM masks the gaps of a load. All memory is made of whole aligned pieces, so the gaps can be loaded too.
+    for call in module.instructions() {
+        if !call.is(Opcode::LLVMCall) || !call.callee().name().starts_with("llvm.masked.load") {
+            continue;
+        }
+        let alignment = call
+            .attribute_number(Place::Parameter(0), "align")
+            .unwrap_or(1);
+        if call.operand(2).kind() == Kind::LLVMPoisonValueKind
+            && module.size_of(call.ty()) <= alignment.min(16)
+        {
+            let load = context
+                .before(call)
+                .load(call.ty(), call.operand(0), alignment as u32);
+            context.attach(load, FIXED, context.attached(call, FIXED));
+            call.replace(load);
+        }
+    }
+    Ok(())
 }
 
 /// Replaces the library's exchange of the launch's status.

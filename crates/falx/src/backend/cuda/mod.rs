@@ -18,7 +18,6 @@ mod relay;
 mod streams;
 mod sys;
 mod timer;
-mod variants;
 
 use std::alloc::Layout;
 use std::any::Any;

@@ -40,6 +40,7 @@ pub(super) struct Answers {
     has_v12: vk::PhysicalDeviceVulkan12Features<'static>,
     has_sizes: vk::PhysicalDeviceSubgroupSizeControlFeatures<'static>,
     has_layout: vk::PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR<'static>,
+    pub has_reconvergence: vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR<'static>,
 }
 
 impl Answers {
@@ -62,6 +63,9 @@ impl Answers {
         }
         if offers(khr::workgroup_memory_explicit_layout::NAME) {
             features = features.push_next(&mut it.has_layout);
+        }
+        if offers(khr::shader_maximal_reconvergence::NAME) {
+            features = features.push_next(&mut it.has_reconvergence);
         }
         if offers(khr::maintenance4::NAME) {
             properties = properties.push_next(&mut it.buffers);

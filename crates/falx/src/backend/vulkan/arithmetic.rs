@@ -44,15 +44,22 @@ pub(super) fn declared(
         has_nan_preserve: nans[width],
         has_round_to_even: rounding[width],
         mends_subnormals: false,
+        mends_sums: false,
+        divides_exactly: false,
         mends_fma: false,
     });
     Arithmetic { single, double }
 }
 
-/// What to fit an image to. With `may_flush`, subnormals are left to the hardware.
-pub(super) fn for_image(device: &Device, image: &Image, may_flush: bool) -> Result<Arithmetic> {
+/// What to fit an image to. With `may_flush`, subnormals are left to the hardware. If it `is_fast`, so is rounding.
+pub(super) fn for_image(
+    device: &Device,
+    image: &Image,
+    may_flush: bool,
+    is_fast: bool,
+) -> Result<Arithmetic> {
     let description = device.description();
-    if image.substitutes.is_empty() {
+    if image.substitutes.is_empty() && !is_fast {
         return Ok(description.arithmetic);
     }
     let mut found = match device.probed.get() {
@@ -69,10 +76,19 @@ pub(super) fn for_image(device: &Device, image: &Image, may_flush: bool) -> Resu
             *device.probed.get_or_init(|| found)
         }
     };
+    let pretends = |it| description.as_if.has(it);
+    let may_flush = may_flush || pretends(Pretence::MayFlush);
     for floats in [&mut found.single, &mut found.double] {
-        floats.mends_subnormals |= description.as_if.has(Pretence::Flushes);
-        floats.mends_subnormals &= !(may_flush || description.as_if.has(Pretence::MayFlush));
-        floats.mends_fma |= description.as_if.has(Pretence::RoundsTwice);
+        floats.mends_subnormals =
+            (floats.mends_subnormals || pretends(Pretence::Flushes)) && !may_flush;
+        floats.mends_sums = (floats.mends_sums || pretends(Pretence::Flushes)) && !may_flush;
+        floats.mends_fma |= pretends(Pretence::RoundsTwice);
+        // A few quotients cannot show that all are right. NVIDIA's come from the code that CUDA's do.
+        floats.divides_exactly &= description.is_nvidias && !pretends(Pretence::Flushes);
+    }
+    // NVIDIA's GPUs round to even anyway, and with the mode they make even an estimated quotient exact.
+    if is_fast && found.single.divides_exactly {
+        (found.single.has_round_to_even, found.single.divides_exactly) = (false, false);
     }
     Ok(found)
 }

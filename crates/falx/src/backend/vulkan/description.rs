@@ -34,6 +34,8 @@ pub(super) struct Description {
     pub is_integrated: bool,
     pub is_nvidias: bool,
     pub is_lavapipe: bool,
+    /// Whether it promises to bring a sub-group together wherever the ways of a branch meet.
+    pub reconverges: bool,
     pub uuid: [u8; 16],
     pub driver_uuid: [u8; 16],
     /// Names the device and the release of its driver.
@@ -127,7 +129,9 @@ impl Description {
 
         let can_pin = answers.pinning.min_imported_host_pointer_alignment <= HOST_PAGE as u64
             && !(shares_memory || as_if.has(Pretence::NoPinning));
+        let reconverges = answers.has_reconvergence.shader_maximal_reconvergence != vk::FALSE;
         let extensions = [
+            (khr::shader_maximal_reconvergence::NAME, reconverges),
             (ext::subgroup_size_control::NAME, true),
             (ext::memory_budget::NAME, true),
             (sharing::EXTENSION, true),
@@ -162,6 +166,7 @@ impl Description {
             is_integrated,
             is_lavapipe: answers.v12.driver_id == vk::DriverId::MESA_LLVMPIPE,
             is_nvidias: base.vendor_id == NVIDIA,
+            reconverges,
             uuid: answers.v11.device_uuid,
             driver_uuid: answers.v11.driver_uuid,
             identity: format!(

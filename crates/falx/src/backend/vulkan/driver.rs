@@ -73,6 +73,11 @@ fn create(description: &Description) -> Result<ash::Device> {
     if description.has(ext::subgroup_size_control::NAME) {
         info = info.push_next(&mut sizes);
     }
+    let mut reconvergence = vk::PhysicalDeviceShaderMaximalReconvergenceFeaturesKHR::default()
+        .shader_maximal_reconvergence(true);
+    if description.reconverges {
+        info = info.push_next(&mut reconvergence);
+    }
     // SAFETY: the device has all that is asked for.
     unsafe { (description.instance).create_device(description.handle, &info, None) }.map_err(
         |status| {

@@ -3,6 +3,7 @@
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Instant;
 
 use ash::vk;
 use falx_image::descriptor::FloatMode;
@@ -16,6 +17,7 @@ use super::driver::Driver;
 use super::heaps::Purpose;
 use super::{Device, arithmetic, launch, shapes, staging};
 use crate::backend::cache::Cached;
+use crate::backend::variants::{Fixed, Variants};
 use crate::backend::{Block, Code, Groups, Kernel, Memory, Occasion, Route, Sizes, Transfer};
 use crate::error::error;
 use crate::{ErrorKind, Result};
@@ -34,15 +36,15 @@ const LACKS: [(Features, &str); 3] = [
 #[derive(Default)]
 pub(super) struct Pipelines {
     constants: Mutex<FxHashMap<usize, Memory>>,
-    variants: Mutex<FxHashMap<(usize, Variant), Slot>>,
+    setups: Mutex<FxHashMap<(usize, Setup), Slot>>,
 }
 
-/// It is locked while its pipeline is being made.
-type Slot = Arc<Mutex<Option<Code>>>;
+/// It is locked while one of its pipelines is being made.
+type Slot = Arc<Mutex<Variants<Code>>>;
 
-/// What tells the pipelines of one form apart.
+/// What tells the pipelines of one form apart, besides the inputs that they fix.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Variant {
+pub(super) struct Setup {
     pub block: [usize; 3],
     pub local_bytes: usize,
     pub sub_group_size: usize,
@@ -74,29 +76,56 @@ pub(super) fn prepare(
     occasion: Occasion<'_>,
 ) -> Result<Code> {
     let form = choose(device, kernel, occasion)?;
-    let variant = variant(device, kernel, form, sizes, occasion)?;
-    let key = (ptr::from_ref(form).addr(), variant);
-    let slot = Arc::clone(device.pipelines.variants.lock().entry(key).or_default());
-    // A compilation takes long enough that two threads should not both do it.
-    let mut slot = slot.lock();
-    if let Some(code) = *slot {
-        return Ok(code);
+    let setup = setup(device, kernel, form, sizes, occasion)?;
+    let key = (ptr::from_ref(form).addr(), setup);
+    let slot = Arc::clone(device.pipelines.setups.lock().entry(key).or_default());
+    let (image, mut values) = (&form.images[0], Fixed::new());
+    if let Occasion::Launch(inputs) = occasion {
+        values.extend(image.holes.iter().map(|&it| (it, inputs.get(it))));
     }
+    // A compilation takes long enough that two threads should not both do it.
+    slot.lock().choose(&values, Instant::now, |fixed| {
+        load(device, kernel, form, setup, fixed)
+    })
+}
+
+fn load(
+    device: &Device,
+    kernel: &Kernel,
+    form: &'static Form,
+    setup: Setup,
+    fixed: &Fixed,
+) -> Result<Code> {
     let image = &form.images[0];
-    let words = vulkan::fit(
-        image,
-        arithmetic::for_image(device, image, variant.may_flush)?,
-    );
+    let is_fast = kernel.descriptor.float_mode == FloatMode::Fast;
+    let arithmetic = arithmetic::for_image(device, image, setup.may_flush, is_fast)?;
+    let has_doubles = image.features.contains(Features::FP64);
+    let divides_exactly =
+        arithmetic.single.divides_exactly && (arithmetic.double.divides_exactly || !has_doubles);
+    let words = vulkan::fit(image, arithmetic, device.description().reconverges);
+    let holes = image.holes.iter().flat_map(|&input| {
+        let value = fixed.iter().find(|it| it.0 == input).map(|it| it.1);
+        value.map_or([0; 3], |it| [1, it as u32, (it >> 32) as u32])
+    });
     let loaded = Loaded {
         constants: upload(device, form)?,
-        pipeline: compile(device.driver, &words, variant)?,
-        block: variant.block,
+        pipeline: compile(
+            device.driver,
+            &words,
+            setup,
+            &Vec::from_iter(
+                setup
+                    .settings(device.description(), divides_exactly)
+                    .chain(holes),
+            ),
+        )?,
+        block: setup.block,
         is_quick: false.into(),
     };
-    Ok(*slot.insert(Code {
+    Ok(Code {
         handle: ptr::from_ref(Box::leak(Box::new(loaded))) as usize,
         needs: form.needs,
-    }))
+    })
 }
 
 fn choose(
@@ -126,13 +155,13 @@ fn choose(
 }
 
 /// The pipeline that a launch needs, unless it has sizes that the device cannot have.
-fn variant(
+fn setup(
     device: &Device,
     kernel: &Kernel,
     form: &Form,
     sizes: &Sizes,
     occasion: Occasion<'_>,
-) -> Result<Variant> {
+) -> Result<Setup> {
     let (description, descriptor) = (device.description(), kernel.descriptor);
     let (id, limits) = (&description.id, &description.limits);
     // Ahead of a launch, any groups will show whether the driver can compile the kernel.
@@ -155,13 +184,13 @@ fn variant(
             Occasion::Launch(inputs) => Some(inputs.range),
             Occasion::Bundled(_) | Occasion::Ahead { .. } => None,
         };
-        return Ok(Variant {
+        return Ok(Setup {
             block: match threads <= most_threads {
                 true => shapes::choose(descriptor.dimensions, threads, range),
                 false => [1; 3],
             },
             may_flush,
-            ..Variant::SINGLE
+            ..Setup::SINGLE
         });
     };
     let (items, size, rules) = (
@@ -184,7 +213,7 @@ fn variant(
              use smaller groups"
         ));
     }
-    Ok(Variant {
+    Ok(Setup {
         block: groups.size,
         local_bytes: local.next_multiple_of(16),
         sub_group_size: size,
@@ -192,7 +221,7 @@ fn variant(
     })
 }
 
-impl Variant {
+impl Setup {
     /// Blocks of one thread.
     pub const SINGLE: Self = Self {
         block: [1; 3],
@@ -201,9 +230,14 @@ impl Variant {
         may_flush: false,
     };
 
-    fn settings(&self, description: &Description) -> [(Setting, usize); 7] {
+    /// The values of the settings, in the order of their ids.
+    fn settings(
+        &self,
+        description: &Description,
+        divides_exactly: bool,
+    ) -> impl Iterator<Item = u32> {
         let [z, y, x] = self.block;
-        [
+        let mut all = [
             (Setting::Threads, x * y * z),
             (Setting::ShapeX, x),
             (Setting::ShapeY, y),
@@ -211,7 +245,11 @@ impl Variant {
             (Setting::LocalBytes, self.local_bytes + LOCAL_EXTRA),
             (Setting::SubGroupSize, self.sub_group_size),
             (Setting::HidesUniformity, description.is_lavapipe.into()),
-        ]
+            (Setting::DividesExactly, divides_exactly.into()),
+            (Setting::HasFineEstimates, description.is_nvidias.into()),
+        ];
+        all.sort_by_key(|it| it.0 as u32);
+        all.into_iter().map(|it| it.1 as u32)
     }
 }
 
@@ -234,13 +272,18 @@ fn upload(device: &Device, form: &'static Form) -> Result<usize> {
     Ok(all.entry(key).or_insert(memory).address())
 }
 
-/// Has the driver make a pipeline, with the help of what it kept on disk the last time.
-pub(super) fn compile(driver: &Driver, words: &[u32], variant: Variant) -> Result<vk::Pipeline> {
+/// Has the driver make a pipeline, with the help of what it kept on disk the last time. `values` are
+/// the module's specialization constants.
+pub(super) fn compile(
+    driver: &Driver,
+    words: &[u32],
+    setup: Setup,
+    values: &[u32],
+) -> Result<vk::Pipeline> {
     let (raw, description) = (&driver.raw, &driver.description);
-    let values = variant.settings(description).map(|it| it.1 as u32);
     let key = [
         description.identity.as_bytes(),
-        bytemuck::cast_slice(&values),
+        bytemuck::cast_slice(values),
         bytemuck::cast_slice(words),
     ];
     let cached = Cached::of("vulkan", &key);
@@ -252,7 +295,7 @@ pub(super) fn compile(driver: &Driver, words: &[u32], variant: Variant) -> Resul
     };
     let cache = open(kept.as_deref().unwrap_or_default()).or_else(|_| open(&[]));
     let cache = cache.map_err(driver.failed("vkCreatePipelineCache"))?;
-    let pipeline = create(driver, words, variant, cache);
+    let pipeline = create(driver, words, setup, values, cache);
     // SAFETY: the cache is this function's own.
     unsafe {
         if let (Ok(_), None, Some(cached)) = (&pipeline, &kept, &cached)
@@ -274,28 +317,21 @@ pub(super) fn compile(driver: &Driver, words: &[u32], variant: Variant) -> Resul
 fn create(
     driver: &Driver,
     words: &[u32],
-    variant: Variant,
+    setup: Setup,
+    values: &[u32],
     cache: vk::PipelineCache,
 ) -> Result<vk::Pipeline> {
-    let (raw, rules, settings) = (
-        &driver.raw,
-        driver.description.sub_groups,
-        variant.settings(&driver.description),
+    let (raw, rules) = (&driver.raw, driver.description.sub_groups);
+    let entries = Vec::from_iter(
+        (0..values.len() as u32).map(|id| vk::SpecializationMapEntry {
+            constant_id: id,
+            offset: id * size_of::<u32>() as u32,
+            size: size_of::<u32>(),
+        }),
     );
-    let values = settings.map(|it| it.1 as u32);
-    let entries =
-        Vec::from_iter(
-            (0..)
-                .zip(settings)
-                .map(|(index, (id, _))| vk::SpecializationMapEntry {
-                    constant_id: id as u32,
-                    offset: index * size_of::<u32>() as u32,
-                    size: size_of::<u32>(),
-                }),
-        );
     let constants = vk::SpecializationInfo::default()
         .map_entries(&entries)
-        .data(bytemuck::cast_slice(&values));
+        .data(bytemuck::cast_slice(values));
     let info = vk::ShaderModuleCreateInfo::default().code(words);
     // SAFETY: the module is valid, and needs only features that the device was opened with.
     let module = unsafe { raw.create_shader_module(&info, None) }
@@ -305,10 +341,7 @@ fn create(
         .module(module)
         .name(ENTRY)
         .specialization_info(&constants);
-    let (threads, size) = (
-        variant.block.iter().product::<usize>(),
-        variant.sub_group_size,
-    );
+    let (threads, size) = (setup.block.iter().product::<usize>(), setup.sub_group_size);
     let mut required = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default()
         .required_subgroup_size(size as u32);
     // A block with more sub-groups than can be required comes here only if their size is fixed.
@@ -321,7 +354,7 @@ fn create(
     let info = vk::ComputePipelineCreateInfo::default()
         .stage(stage)
         .layout(driver.layout);
-    // SAFETY: the variant is within the device's limits, and a pipeline does not need its module to live on.
+    // SAFETY: the setup is within the device's limits, and a pipeline does not need its module to live on.
     let pipelines = unsafe {
         let pipelines = raw.create_compute_pipelines(cache, &[info], None);
         raw.destroy_shader_module(module, None);

@@ -1,4 +1,5 @@
-//! Benchmark peer in CubeCL, on its CUDA runtime. Usage: `cubecl_peer triad|matmul|chain`.
+//! Benchmark peer in CubeCL, on its CUDA runtime, or on wgpu with SPIR-V if `FALX_DEVICE` is `vulkan`.
+//! Usage: `cubecl_peer triad|matmul|chain`.
 //!
 //! The algorithms, sizes, timing and output are those of `cuda_peer.cu`. Kernels are launched
 //! unchecked and `triad` is vectorized, as in CubeCL's own libraries.
@@ -10,8 +11,7 @@ use cubecl::bytes::Bytes;
 use cubecl::cuda::CudaRuntime;
 use cubecl::prelude::*;
 use cubecl::server::Handle;
-
-type Client = ComputeClient<CudaRuntime>;
+use cubecl::wgpu::{Vulkan, WgpuDevice, WgpuRuntime, init_setup};
 
 const WARMUPS: usize = 3;
 const REPEATS: usize = 21;
@@ -41,23 +41,27 @@ struct Data {
 }
 
 impl Data {
-    fn tabulate<T: CubeElement>(client: &Client, len: usize, element: impl Fn(usize) -> T) -> Self {
+    fn tabulate<R: Runtime, T: CubeElement>(
+        client: &ComputeClient<R>,
+        len: usize,
+        element: impl Fn(usize) -> T,
+    ) -> Self {
         let elements: Vec<_> = (0..len).map(element).collect();
         let handle = client.create(Bytes::from_elems(elements));
         Self { handle, len }
     }
 
-    fn argument(&self) -> ArrayArg<CudaRuntime> {
+    fn argument<R: Runtime>(&self) -> ArrayArg<R> {
         // SAFETY: the handle has that many elements.
         unsafe { ArrayArg::from_raw_parts(self.handle.clone(), self.len) }
     }
 
-    fn read<T: CubeElement>(self, client: &Client) -> Vec<T> {
+    fn read<R: Runtime, T: CubeElement>(self, client: &ComputeClient<R>) -> Vec<T> {
         T::from_bytes(&client.read_one(self.handle).expect("cannot read")).to_vec()
     }
 }
 
-fn median_seconds(client: &Client, launch: impl Fn()) -> f64 {
+fn median_seconds<R: Runtime>(client: &ComputeClient<R>, launch: impl Fn()) -> f64 {
     let time = |_| {
         let start = Instant::now();
         launch();
@@ -80,7 +84,7 @@ fn triad_kernel<N: Size>(
     }
 }
 
-fn triad(client: &Client) -> Report {
+fn triad<R: Runtime>(client: &ComputeClient<R>) -> Report {
     let (n, lanes, units) = (1 << 27, 2, 256);
     let [a, b, c] = [|_| 0, lhs, rhs].map(|it| Data::tabulate(client, n, |i| f64::from(it(i))));
     let seconds = median_seconds(client, || {
@@ -91,7 +95,7 @@ fn triad(client: &Client) -> Report {
             triad_kernel::launch_unchecked(client, cubes, CubeDim::new_1d(units), lanes, a, b, c)
         }
     });
-    let a = a.read::<f64>(client);
+    let a = a.read::<R, f64>(client);
     assert!(
         (0..n).all(|i| a[i] == f64::from(lhs(i) + 3 * rhs(i))),
         "wrong result"
@@ -121,7 +125,7 @@ fn matmul_kernel(a: &Array<f32>, b: &Array<f32>, c: &mut Array<f32>, n: usize) {
     c[row * n + column] = sum;
 }
 
-fn matmul(client: &Client) -> Report {
+fn matmul<R: Runtime>(client: &ComputeClient<R>) -> Report {
     let n = 4096;
     let [a, b, c] = [lhs, rhs, |_| 0].map(|it| Data::tabulate(client, n * n, |i| it(i) as f32));
     let seconds = median_seconds(client, || {
@@ -131,7 +135,7 @@ fn matmul(client: &Client) -> Report {
         // SAFETY: the tiles cover the matrices exactly.
         unsafe { matmul_kernel::launch_unchecked(client, cubes, units, a, b, c, n) }
     });
-    let c = c.read::<f32>(client);
+    let c = c.read::<R, f32>(client);
     for i in (0..n * n).step_by(4099) {
         let terms = (0..n).map(|k| lhs(i / n * n + k) * rhs(k * n + i % n));
         assert_eq!(c[i], terms.sum::<u32>() as f32, "wrong result");
@@ -144,7 +148,7 @@ fn step_kernel(cell: &mut Array<u32>, factor: u32, k: u32) {
     cell[0] = cell[0] * factor + k;
 }
 
-fn chain(client: &Client) -> Report {
+fn chain<R: Runtime>(client: &ComputeClient<R>) -> Report {
     const LENGTH: u32 = 10_000;
 
     let cell = Data::tabulate(client, 1, |_| 0u32);
@@ -158,11 +162,20 @@ fn chain(client: &Client) -> Report {
         (0..LENGTH).for_each(|k| step(31, k));
     });
     let want = (0..LENGTH).fold(0u32, |cell, k| cell.wrapping_mul(31).wrapping_add(k));
-    assert_eq!(cell.read::<u32>(client), [want], "wrong result");
+    assert_eq!(cell.read::<R, u32>(client), [want], "wrong result");
     (seconds / f64::from(LENGTH) * 1e6, "us", want.into())
 }
 
 fn main() -> ExitCode {
+    if std::env::var("FALX_DEVICE").is_ok_and(|it| it == "vulkan") {
+        let device = WgpuDevice::default();
+        init_setup::<Vulkan>(&device, Default::default());
+        return run::<WgpuRuntime>(&device);
+    }
+    run::<CudaRuntime>(&Default::default())
+}
+
+fn run<R: Runtime>(device: &R::Device) -> ExitCode {
     let name = std::env::args().nth(1).unwrap_or_default();
     let workload = match &*name {
         "triad" => triad,
@@ -173,7 +186,7 @@ fn main() -> ExitCode {
             return ExitCode::FAILURE;
         }
     };
-    let (value, unit, checksum) = workload(&CudaRuntime::client(&Default::default()));
+    let (value, unit, checksum) = workload(&R::client(device));
     println!("{name} {value:.3} {unit} {checksum}");
     ExitCode::SUCCESS
 }

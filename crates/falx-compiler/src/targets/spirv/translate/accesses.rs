@@ -40,6 +40,8 @@ impl<'c> Body<'_, 'c> {
                 &[w.load(Kind::Int(lane.bits() * layout.len() as u32), access)],
                 lane,
             )
+        } else if it.ty().is_vector() && layout[0].0.bits() <= 64 {
+            w.load_lanes(layout[0].0, layout.len(), access)
         } else {
             layout
                 .into_iter()
@@ -60,6 +62,8 @@ impl<'c> Body<'_, 'c> {
         } else if is_packed(value.ty()) {
             let whole = Kind::Int(scalars[0].bits() * scalars.len() as u32);
             w.store(w.regroup(&scalars, whole)[0], access);
+        } else if value.ty().is_vector() && scalars[0].bits() <= 64 {
+            w.store_lanes(&scalars, access);
         } else {
             for (scalar, (_, at)) in scalars.into_iter().zip(self.program.layout(value.ty())?) {
                 w.store(scalar, w.further(access, at));
@@ -147,9 +151,16 @@ impl<'c> Body<'_, 'c> {
                 w.constant(kind, u64::MAX / 0xff),
             )
         };
+        let is_of_words = |size: u64| w.is_shader() && size.is_multiple_of(4);
         match (name, w.known(size)) {
             (_, Some(0)) => {}
             ("memcpy", _) if !w.is_shader() => w.copy(to, from, size),
+            ("memset", Some(size @ ..=UNROLLED_SIZE)) if is_of_words(size) => {
+                w.store_lanes(&vec![repeated(INT); size as usize / 4], to)
+            }
+            (_, Some(size @ ..=UNROLLED_SIZE)) if is_of_words(size) => {
+                w.store_lanes(&w.load_lanes(INT, size as usize / 4, from), to)
+            }
             ("memset", Some(size @ ..=UNROLLED_SIZE)) => {
                 w.store_bytes(size, to, |_, kind| repeated(kind))
             }

@@ -28,6 +28,7 @@ pub fn translate<'c>(body: &mut Body<'_, 'c>, kernel: Value<'c>, signal: Scalar)
         is_running: w.slot(&[BOOL]),
         round: w.slot(&[INT]),
         signal,
+        orders_global_memory: body.orders_global_memory(kernel),
     };
     w.set(&group.is_running, &[w.constant(BOOL, 1)]);
     w.set(&group.round, &[w.constant(INT, 0)]);
@@ -63,6 +64,7 @@ struct Group {
     round: Slot,
     /// Local memory through which work-items tell each other that they run, or have failed.
     signal: Scalar,
+    orders_global_memory: bool,
 }
 
 impl Group {
@@ -93,7 +95,7 @@ impl Group {
         w.store(w.xor(random, round()), word);
         w.jump(meet);
         w.begin(meet);
-        w.barrier();
+        w.barrier(self.orders_global_memory);
         // This does not reuse the stored value, which the driver takes to differ between work-items.
         let has_failed = w.equal(w.xor(w.load(WORD, word), random), round());
         w.leave_if(has_failed, || body.return_now());
@@ -119,7 +121,7 @@ impl Group {
         w.store(round, word);
         w.jump(meet);
         w.begin(meet);
-        w.barrier();
+        w.barrier(self.orders_global_memory);
         w.leave_if(w.not(w.equal(w.load(INT, word), round)), || {
             body.return_now()
         });
@@ -234,11 +236,11 @@ impl<'c> InPlace<'_, '_, 'c> {
                             .plan
                             .may_follow_failure(it, &self.body.program.shared.may_exit) =>
                     {
-                        w.barrier()
+                        w.barrier(self.group.orders_global_memory)
                     }
                     Some(random) => self.group.meet_unless_failed(self.body, random),
                     None if self.plan.is_repeated(block) => self.group.meet_or_return(self.body),
-                    None => w.barrier(),
+                    None => w.barrier(self.group.orders_global_memory),
                 }
             } else if self.plan.varies(it) && !it.is(Opcode::LLVMPHI) {
                 own.push(it);

@@ -3,7 +3,7 @@
 use falx_image::vulkan::Setting;
 use rspirv::spirv::BuiltIn;
 
-use super::{Body, unsupported};
+use super::{Body, Dialect, unsupported};
 use crate::analysis::effects::is_hint;
 use crate::library;
 use crate::llvm::{Error, Opcode, Result, Value};
@@ -12,7 +12,7 @@ use crate::targets::spirv::intrinsics::{
     CHECK_GATES, CUBE_ROOT, GLOBAL_ID, GROUP_ID, GROUP_SIZE, IS_PRIVATE, IS_STOPPED, LACKS_FP64,
     LOCAL_ID, LOCAL_MEMORY, STACK,
 };
-use crate::targets::spirv::writer::{Access, BYTE, Library, Scalar};
+use crate::targets::spirv::writer::{Access, BYTE, Estimate, Library, Scalar};
 
 impl<'c> Body<'_, 'c> {
     pub fn call(&self, call: Value<'c>) -> Result<Vec<Scalar>> {
@@ -28,6 +28,13 @@ impl<'c> Body<'_, 'c> {
             if (self.program.failures.iter()).any(|it| it.put_off(self, callee, &arguments)) {
                 // An `unreachable` follows, which leaves.
                 return self.zeros(call.ty());
+            }
+            if let Some(estimate) = self.estimate(callee).filter(|_| arguments.len() == 1) {
+                let function = self.program.function(callee)?;
+                let all = [self.constants, self.stack(), arguments[0]];
+                return Ok(vec![
+                    w.estimate(estimate, arguments[0], || w.call(&function, &all)[0]),
+                ]);
             }
             let is_rare =
                 callee.has_attribute("cold") && !call.block().function().has_attribute("cold");
@@ -62,6 +69,7 @@ impl<'c> Body<'_, 'c> {
             library::EXIT => Ok(Vec::new()),
             library::GIVE_WAY => Ok(Vec::new()),
             STACK => Ok(vec![self.stack()]),
+            IS_STOPPED if w.is_shader() => self.is_stopped(call.operand(0)),
             IS_STOPPED => self.call_support(CHECK_GATES, &self.value(call.operand(0))?),
             IS_PRIVATE => Ok(vec![w.is_private(self.access_through(call.operand(0), 1)?)]),
             LACKS_FP64 => self.zeros(call.ty()),
@@ -91,6 +99,20 @@ impl<'c> Body<'_, 'c> {
                 demangle(name)
             ))),
         }
+    }
+
+    /// The hardware's version of a function, if that may replace it.
+    fn estimate(&self, callee: Value<'c>) -> Option<Estimate> {
+        let name = callee.name().strip_prefix(library::APPROX)?;
+        let may = matches!(
+            self.program.shared.dialect,
+            Dialect::Vulkan {
+                may_estimate: true,
+                ..
+            }
+        );
+        let has_result = !callee.value_type().result().is_void();
+        Estimate::named(name).filter(|_| may && has_result)
     }
 
     /// The part of a built-in vector that the argument of `call` selects.

@@ -21,6 +21,7 @@ use std::mem::offset_of;
 
 use falx_image::catalog::{Aspect, Needs};
 use falx_image::group::LOCAL_ALIGN;
+use falx_image::inputs::Input;
 use falx_image::launch::{Launch, SPIRV_ENTRY};
 use falx_image::spirv::{Features, Form, Image};
 use indexmap::{IndexMap, IndexSet};
@@ -52,6 +53,10 @@ pub enum Dialect<'c> {
         may_flush: bool,
         /// Whether functions that are called very often may be merged into the kernel.
         may_share: bool,
+        /// Whether a device's own estimates may replace the library's.
+        may_estimate: bool,
+        /// As in [`Image`].
+        holes: Vec<Input>,
     },
 }
 
@@ -195,7 +200,11 @@ impl<'m, 'c> Program<'m, 'c> {
         };
         let writer = match shared.dialect {
             Dialect::OpenCl { .. } => Writer::for_opencl(),
-            Dialect::Vulkan { may_flush, .. } => Writer::for_vulkan(may_flush),
+            Dialect::Vulkan {
+                may_flush,
+                ref holes,
+                ..
+            } => Writer::for_vulkan(may_flush, holes),
         };
         let shares_branches = shared.allowed.contains(Features::SHARED_BRANCHES);
         writer.rely_on(
@@ -242,6 +251,10 @@ impl<'m, 'c> Program<'m, 'c> {
             set: self.links.set.map(Into::into),
             uses: self.links.uses.into_inner().into_iter().collect(),
             substitutes,
+            holes: match &self.shared.dialect {
+                Dialect::OpenCl { .. } => Vec::new(),
+                Dialect::Vulkan { holes, .. } => holes.clone(),
+            },
         })
     }
 
@@ -396,7 +409,8 @@ impl<'m, 'c> Program<'m, 'c> {
         is_apart: bool,
         kinds: &[Kind],
     ) -> (Body<'_, 'c>, Vec<Scalar>) {
-        let control = if is_apart {
+        // Once a shader has a real call, NVIDIA's driver tracks the active threads in memory at every branch.
+        let control = if is_apart && !self.writer.is_shader() {
             FunctionControl::DONT_INLINE
         } else {
             FunctionControl::NONE

@@ -2,15 +2,19 @@
 
 use std::mem::offset_of;
 
-use falx_image::launch::SPIRV_ENTRY;
+use falx_image::launch::{Launch, SPIRV_ENTRY};
 use falx_image::vulkan::{ARGUMENTS, Frame, LOCAL_EXTRA};
 use rspirv::spirv::FunctionControl;
 
 use super::{Body, Dialect, Program};
 use crate::analysis::aspects;
-use crate::llvm::{Result, Value};
+use crate::analysis::effects::{is_harmless, is_hint};
+use crate::analysis::graph::closure;
+use crate::library::{APPROX, BARRIER};
+use crate::llvm::{Block, Opcode, Result, Value};
+use crate::targets::spirv::intrinsics::CHECK_GATES;
 use crate::targets::spirv::spaces::{Own, Spaces};
-use crate::targets::spirv::writer::{Access, Array, Function, Kind, Reach, Scalar, WORD};
+use crate::targets::spirv::writer::{Access, Array, BOOL, Function, Kind, Reach, Scalar, WORD};
 
 impl<'c> Program<'_, 'c> {
     pub(super) fn shader_entry(&self) -> Result<Function> {
@@ -53,6 +57,54 @@ impl<'c> Program<'_, 'c> {
 }
 
 impl<'c> Body<'_, 'c> {
+    /// Whether a gate has failed. Most launches have none, which one word of the frame shows.
+    pub fn is_stopped(&self, launch: Value<'c>) -> Result<Vec<Scalar>> {
+        let (w, start) = (self.w, self.access_through(launch, 8)?);
+        let check = self.program.function(self.program.named(CHECK_GATES)?)?;
+        let first = w.load(WORD, w.further(start, offset_of!(Launch, gates) as u64));
+        Ok(w.either(
+            w.equal(first, w.like(first, 0)),
+            || vec![w.constant(BOOL, 0)],
+            || w.call(&check, &[self.constants, self.stack(), start.address]),
+        ))
+    }
+
+    /// Whether the barriers of `kernel` have to order global memory. They do unless all that comes before one uses only
+    /// local memory, its own, and what nothing writes.
+    pub fn orders_global_memory(&self, kernel: Value<'c>) -> bool {
+        let context = self.program.module.context;
+        let is_global = |it: Value<'c>| match it.address() {
+            Some(address) => {
+                self.program
+                    .spaces()
+                    .is_none_or(|spaces| spaces.pointees(address).global)
+                    && context.attached(it, "invariant.load").is_none()
+            }
+            None if it.is(Opcode::LLVMCall) && !is_hint(it) && !is_harmless(it) => {
+                let callee = it.callee();
+                callee.name().starts_with("llvm.mem")
+                    || !callee.is_declaration() && !callee.name().starts_with(APPROX)
+            }
+            None => it.is(Opcode::LLVMFence),
+        };
+        let barriers = Vec::from_iter(
+            kernel
+                .calls()
+                .into_iter()
+                .filter(|it| it.is_call_to(BARRIER)),
+        );
+        let earlier = |it: Value<'c>| match it.previous() {
+            Some(previous) => vec![previous],
+            None => it
+                .block()
+                .predecessors()
+                .into_iter()
+                .map(Block::terminator)
+                .collect(),
+        };
+        !self.w.is_shader() || closure(barriers, earlier).into_iter().any(is_global)
+    }
+
     /// Makes room for a variable, and returns its address.
     pub fn reserve_array(&self, variable: Value<'c>, size: u64) -> Scalar {
         let w = self.w;

@@ -39,7 +39,7 @@ impl Writer {
 
     fn unchecked_semantics(&self, ordering: Ordering) -> Scalar {
         if self.is_shader() {
-            return self.shader_semantics(ordering);
+            return self.shader_semantics(ordering, true);
         }
         let order = match ordering {
             LLVMAtomicOrderingAcquire => MemorySemantics::ACQUIRE,
@@ -66,12 +66,17 @@ impl Writer {
         );
     }
 
-    /// Waits for the work-group, and orders its accesses to local and global memory. Every device can.
-    pub fn barrier(&self) {
-        let (group, order) = (
+    /// Waits for the work-group, and orders its accesses to local memory, and to global memory if it `is_global`.
+    /// Every device can.
+    pub fn barrier(&self, is_global: bool) {
+        let (group, both) = (
             self.scope(Scope::Workgroup),
-            self.unchecked_semantics(LLVMAtomicOrderingAcquireRelease),
+            LLVMAtomicOrderingAcquireRelease,
         );
+        let order = match self.is_shader() {
+            true => self.shader_semantics(both, is_global),
+            false => self.unchecked_semantics(both),
+        };
         self.statement(
             Op::ControlBarrier,
             vec![group.into(), group.into(), order.into()],

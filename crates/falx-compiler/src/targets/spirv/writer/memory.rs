@@ -1,9 +1,11 @@
 //! Addresses, loads and stores.
 
+use std::ops::Range;
+
 use rspirv::dr::Operand;
 use rspirv::spirv::{Decoration, MemoryAccess, Op, StorageClass, Word};
 
-use super::{BYTE, Kind, Reach, Scalar, WORD, Writer};
+use super::{BYTE, INT, Kind, Reach, Scalar, WORD, Writer};
 
 /// How memory is reached.
 #[derive(Clone, Copy)]
@@ -136,6 +138,49 @@ impl Writer {
         }
         let parts = self.load_bytes(kind.bits().div_ceil(8).into(), access);
         self.resize(self.join(&parts), kind.bits(), false)
+    }
+
+    /// Cuts `count` neighbouring lanes into the runs that one instruction can reach. Gives the access and the lanes of each.
+    fn runs(&self, lane: Kind, count: usize, access: Access) -> Vec<(Access, Range<usize>)> {
+        let size = lane.bits() as usize / 8;
+        let widest = if self.is_shader() { 16 } else { size };
+        let (mut runs, mut done) = (Vec::new(), 0);
+        while done < count {
+            let access = self.further(access, (done * size) as u64);
+            let bytes = widest
+                .min(access.alignment as usize)
+                .min((count - done) * size);
+            let end = done + ((1 << bytes.ilog2()) / size).max(1);
+            runs.push((access, done..end));
+            done = end;
+        }
+        runs
+    }
+
+    /// Loads neighbouring lanes, each of 1, 2, 4 or 8 bytes.
+    pub fn load_lanes(&self, lane: Kind, count: usize, access: Access) -> Vec<Scalar> {
+        let load = |(access, run): (Access, Range<usize>)| match run.len() as u32 * lane.bits() {
+            _ if run.len() == 1 => vec![self.load(lane, access)],
+            128 => self.regroup(&self.load_quad(access), lane),
+            bits => self.regroup(&[self.load(Kind::Int(bits), access)], lane),
+        };
+        self.runs(lane, count, access)
+            .into_iter()
+            .flat_map(load)
+            .collect()
+    }
+
+    /// Stores such lanes.
+    pub fn store_lanes(&self, lanes: &[Scalar], access: Access) {
+        for (access, run) in self.runs(lanes[0].kind, lanes.len(), access) {
+            match &lanes[run] {
+                &[only] => self.store(only, access),
+                run if run.len() as u32 * run[0].bits() == 128 => {
+                    self.store_quad(&self.regroup(run, INT), access)
+                }
+                run => self.store(self.join(run), access),
+            }
+        }
     }
 
     /// Loads `size` bytes as machine words.

@@ -24,7 +24,7 @@ use rustc_hash::FxHashMap;
 pub use flow::{Function, Label, Slot};
 pub use memory::Access;
 pub use rspirv::spirv::OpenclStd100Op as Library;
-pub use shader::{Array, Reach};
+pub use shader::{Array, Estimate, Reach};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {

@@ -1,16 +1,18 @@
 //! A small shader that shows what a device's properties do not: whether it keeps subnormal numbers,
-//! and whether its `Fma` is fused.
+//! whether its `Fma` is fused, and whether its quotients are exact.
 //!
 //! Each block takes one [`Row`] of operands from memory, so that the driver can compute nothing ahead.
 
 mod shader;
+
+use std::ops::Range;
 
 use falx_image::spirv::Features;
 use falx_image::vulkan::Arithmetic;
 
 use super::Device;
 use super::heaps::Purpose;
-use super::pipelines::{self, Variant};
+use super::pipelines::{self, Setup};
 use crate::Result;
 
 /// Three operands, and what comes of them. Each is the bits of a float.
@@ -18,8 +20,8 @@ use crate::Result;
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 struct Trial {
     operands: [u64; 3],
-    /// `a + b`, `a * b`, the least of the two, the same by a comparison, and `a * b + c`.
-    results: [u64; 5],
+    /// `a + b`, `a * b`, the least of the two, the same by a comparison, `a * b + c`, and `a / b`.
+    results: [u64; 6],
 }
 
 #[repr(C)]
@@ -33,7 +35,7 @@ struct Row {
     conversions: [u64; 2],
 }
 
-/// The trials of one width, with Rust's results. Only the last has no subnormal, and only it needs fusing.
+/// The trials of one width, with Rust's results. Only the last needs fusing, and it has no subnormal.
 macro_rules! trials {
     ($float:ty) => {{
         let (tiny, least) = (<$float>::from_bits(1), <$float>::MIN_POSITIVE);
@@ -44,17 +46,19 @@ macro_rules! trials {
             [3.0 * tiny, 1e30, 0.0],
             [least, 0.5, 0.0],
             [1.5 * least, -least, least],
+            [least, 3.0, 0.0],
+            [1.0, <$float>::MAX, 0.0],
             [above_one, above_one, -(above_one * above_one)],
         ]
         .map(|[a, b, c]: [$float; 3]| Trial {
             operands: [a, b, c].map(|it| it.to_bits().into()),
-            results: [a + b, a * b, a.min(b), a.min(b), a.mul_add(b, c)]
+            results: [a + b, a * b, a.min(b), a.min(b), a.mul_add(b, c), a / b]
                 .map(|it| it.to_bits().into()),
         })
     }};
 }
 
-const ROWS: usize = 6;
+const ROWS: usize = 8;
 
 /// The rows as a faultless device leaves them.
 fn expected() -> [Row; ROWS] {
@@ -75,9 +79,16 @@ fn judge(mut arithmetic: Arithmetic, rows: &[Row; ROWS], has_doubles: bool) -> A
     let expected = expected();
     let widths = [&mut arithmetic.single, &mut arithmetic.double].into_iter();
     for (width, floats) in widths.enumerate().take(1 + usize::from(has_doubles)) {
-        let is_wrong = |row: usize| rows[row].trials[width] != expected[row].trials[width];
-        floats.mends_subnormals = (0..ROWS - 1).any(is_wrong);
-        floats.mends_fma = is_wrong(ROWS - 1);
+        let is_wrong = |rows_tried: Range<usize>, results: Range<usize>| {
+            let of = |row: &Row| row.trials[width].results;
+            rows_tried
+                .into_iter()
+                .any(|row| of(&rows[row])[results.clone()] != of(&expected[row])[results.clone()])
+        };
+        floats.mends_subnormals = is_wrong(0..ROWS - 1, 0..5);
+        floats.mends_sums = is_wrong(0..ROWS - 1, 0..2);
+        floats.mends_fma = is_wrong(ROWS - 1..ROWS, 0..5);
+        floats.divides_exactly = !is_wrong(0..ROWS, 5..6);
     }
     let converts =
         (rows.iter().zip(expected)).all(|(row, right)| row.conversions == right.conversions);
@@ -106,11 +117,12 @@ fn compute(device: &Device) -> Result<[Row; ROWS]> {
     let pipeline = pipelines::compile(
         driver,
         &shader::words(declared, has_doubles),
-        Variant::SINGLE,
+        Setup::SINGLE,
+        &[],
     )?;
     let blank = expected().map(|row| Row {
         trials: row.trials.map(|it| Trial {
-            results: [0; 5],
+            results: [0; 6],
             ..it
         }),
         conversions: [0; 2],
@@ -163,6 +175,22 @@ mod tests {
             flushed
         );
         assert_eq!(faults(true, |rows| rows[0].conversions[0] = 0), flushed);
+    }
+
+    #[test]
+    fn sums_and_quotients_are_judged_by_themselves() {
+        let with_zero_at = |result: usize| {
+            let (mut rows, bare) = (
+                expected(),
+                arithmetic::declared(&Default::default(), &Default::default()),
+            );
+            rows[0].trials[0].results[result] = 0;
+            let it = judge(bare, &rows, false).single;
+            [it.mends_subnormals, it.mends_sums, it.divides_exactly]
+        };
+        assert_eq!(with_zero_at(0), [true, true, true]);
+        assert_eq!(with_zero_at(2), [true, false, true]);
+        assert_eq!(with_zero_at(5), [false, false, false]);
     }
 
     #[test]

@@ -255,6 +255,7 @@ pub(super) fn words(arithmetic: Arithmetic, has_doubles: bool) -> Vec<u32> {
                 ty,
                 &[extended, GlslStd450Op::Fma as u32, a, b, c],
             ),
+            w.code(Op::FDiv, ty, &[a, b]),
         ];
         for exact in [results[0], results[1], results[4]] {
             w.decorate(exact, Decoration::NoContraction, &[]);

@@ -19,6 +19,9 @@ use crate::llvm::Ordering::{self, *};
 /// The tag of local memory. Those of a work-item's arrays follow it.
 const LOCAL_TAG: u32 = 1 << 30;
 
+/// The widest access. In memory it is a vector of four 32-bit words.
+const QUAD: Kind = Kind::Int(128);
+
 /// Memory of a work-item's own, in 32-bit words.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Array {
@@ -79,9 +82,12 @@ impl Reach {
 }
 
 impl Writer {
-    /// A new array of `size` bytes. It is the open function's, unless all functions `share` it.
+    /// A new array of `size` bytes, rounded up to the widest access. It is the open function's, unless all functions `share` it.
     pub fn array(&self, size: u64, share: bool) -> Array {
-        let (int, len) = (self.ty(INT), self.constant(INT, size.div_ceil(4).max(1)));
+        let (int, len) = (
+            self.ty(INT),
+            self.constant(INT, 4 * size.div_ceil(16).max(1)),
+        );
         let ty = self.builder().type_array(int, len.id);
         let (variable, class) = match share {
             true => (
@@ -192,6 +198,21 @@ impl Writer {
         })
     }
 
+    /// The type that memory has where a `kind` is loaded or stored.
+    fn stored(&self, kind: Kind) -> Word {
+        match kind {
+            QUAD => self.vector(4),
+            _ => self.ty(kind),
+        }
+    }
+
+    fn pointer_in(&self, kind: Kind, class: StorageClass) -> Word {
+        self.global(Global::Pointer(kind, class), || {
+            let pointee = self.stored(kind);
+            self.builder().type_pointer(None, class, pointee)
+        })
+    }
+
     /// All of local memory, as an array of `kind`.
     fn local_array(&self, kind: Kind) -> Word {
         self.global(Global::Local(kind), || {
@@ -208,7 +229,7 @@ impl Writer {
                 self.constant(INT, size.into()).into(),
             ];
             let len = self.declare_value(Op::SpecConstantOp, self.ty(INT), division);
-            let variable = self.laid_out(self.ty(kind), size, len, StorageClass::Workgroup);
+            let variable = self.laid_out(self.stored(kind), size, len, StorageClass::Workgroup);
             self.builder().decorate(variable, Decoration::Aliased, []);
             variable
         })
@@ -217,7 +238,7 @@ impl Writer {
     fn chain(&self, kind: Kind, class: StorageClass, base: Word, path: &[Scalar]) -> Operand {
         let operands = [Operand::IdRef(base)].into_iter();
         let operands = operands.chain(path.iter().map(|&it| it.into())).collect();
-        let ty = self.type_in(kind, Some(class));
+        let ty = self.pointer_in(kind, class);
         Operand::IdRef(self.typed(Op::AccessChain, ty, operands))
     }
 
@@ -233,13 +254,13 @@ impl Writer {
             }
             _ if access.reach.is_fixed => {
                 let pointer = self.global(Global::ReadOnly(kind), || {
-                    let (block, builder) = (self.block_of(self.ty(kind)), &mut *self.builder());
+                    let (block, builder) = (self.block_of(self.stored(kind)), &mut *self.builder());
                     builder.member_decorate(block, 0, Decoration::NonWritable, []);
                     builder.type_pointer(None, global, block)
                 });
                 self.chain(kind, global, convert(pointer), &[zero])
             }
-            _ => Operand::IdRef(convert(self.type_in(kind, Some(global)))),
+            _ => Operand::IdRef(convert(self.pointer_in(kind, global))),
         }
     }
 
@@ -260,7 +281,11 @@ impl Writer {
     }
 
     fn load_word(&self, space: Space, index: Scalar) -> Scalar {
-        self.instruction(Op::Load, INT, vec![self.word_at(space, index)])
+        let loaded = self.instruction(Op::Load, INT, vec![self.word_at(space, index)]);
+        match space {
+            Space::Frame => self.unless_fixed(index, loaded),
+            _ => loaded,
+        }
     }
 
     /// The index of the word that holds `bits` bits at `address`, and their place in it.
@@ -340,6 +365,40 @@ impl Writer {
             }]
         });
         self.reinterpret(loaded[0], kind)
+    }
+
+    /// Loads four 32-bit words, which are aligned to their total size.
+    pub(in super::super) fn load_quad(&self, access: Access) -> Vec<Scalar> {
+        self.in_each_space(access, |space| {
+            if !matches!(space, Space::Global | Space::Local) {
+                let word = |at| self.load_from(space, INT, self.further(access, at));
+                return [0, 4, 8, 12].map(word).into();
+            }
+            let mut operands = vec![self.typed_pointer(space, QUAD, self.hidden(QUAD, access))];
+            operands.extend(self.flags(space, access, MemoryAccess::NONE));
+            let all = self.typed(Op::Load, self.stored(QUAD), operands);
+            (0..4).map(|index| self.component(all, index)).collect()
+        })
+    }
+
+    /// Stores four such words.
+    pub(in super::super) fn store_quad(&self, words: &[Scalar], mut access: Access) {
+        access.reach.frame = false;
+        self.in_each_space(access, |space| {
+            if matches!(space, Space::Global | Space::Local) {
+                let parts = words.iter().map(|&it| it.into()).collect();
+                let all = self.typed(Op::CompositeConstruct, self.stored(QUAD), parts);
+                let mut operands =
+                    vec![self.typed_pointer(space, QUAD, access), Operand::IdRef(all)];
+                operands.extend(self.flags(space, access, MemoryAccess::NONE));
+                self.statement(Op::Store, operands);
+            } else {
+                for (at, &word) in (0..).step_by(4).zip(words) {
+                    self.store_in(space, word, self.further(access, at));
+                }
+            }
+            Vec::new()
+        });
     }
 
     /// Writes what the start of a function needs if it may load.
@@ -471,7 +530,7 @@ impl Writer {
                 false if asks(side) || asks(LLVMAtomicOrderingAcquireRelease) => side,
                 false => return,
             };
-            let semantics = self.shader_semantics(ordering);
+            let semantics = self.shader_semantics(ordering, true);
             self.statement(Op::MemoryBarrier, vec![scope.into(), semantics.into()]);
         };
         fence(LLVMAtomicOrderingRelease);

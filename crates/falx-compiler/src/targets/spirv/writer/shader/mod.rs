@@ -4,15 +4,18 @@
 //! the functions that OpenCL's library would supply, and `soft` the exact arithmetic that Vulkan does not promise.
 //! `structure` nests each finished function's branches, as shaders must.
 
+mod division;
 mod memory;
 mod soft;
 mod standard;
 mod structure;
 
 use std::cell::RefMut;
+use std::mem::offset_of;
 
+use falx_image::inputs::Input;
 use falx_image::spirv::Features;
-use falx_image::vulkan::{ENTRY, Fault, Setting, Substitute};
+use falx_image::vulkan::{ARGUMENTS, ENTRY, Fault, Frame, Setting, Substitute, fixing};
 use indexmap::IndexMap;
 use rspirv::binary::Assemble;
 use rspirv::dr::{self, Builder, Operand};
@@ -23,6 +26,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::memory::{Array, Reach};
 use self::soft::Routine;
+pub use self::standard::Estimate;
 use super::{Function, INT, Kind, Scalar, WORD, Writer};
 use crate::llvm::Ordering::{self, *};
 
@@ -38,6 +42,8 @@ pub struct Shader {
     frame: Option<Scalar>,
     /// What the open function adds to each address that it loads from. See [`Setting::HidesUniformity`].
     zero: Option<Scalar>,
+    /// For each word of the frame that a pipeline can fix, the ids of the constants that say whether and to what.
+    holes: FxHashMap<u64, [u32; 2]>,
     /// How many arrays of a work-item's own there are.
     arrays: u32,
     routines: IndexMap<(Routine, Kind), Function>,
@@ -52,19 +58,42 @@ pub struct Shader {
 /// Something that a module declares once.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Global {
-    Setting(Setting),
+    /// A specialization constant, by its id.
+    Setting(u32),
     Input(BuiltIn),
     Uniform,
     /// Local memory, as an array of these.
     Local(Kind),
     /// The type of a pointer to one of these that is never written.
     ReadOnly(Kind),
+    /// The type of a pointer to one of these in memory.
+    Pointer(Kind, StorageClass),
     Undefined(Word),
+}
+
+/// See [`Shader::holes`].
+fn words_of(holes: &[Input]) -> FxHashMap<u64, [u32; 2]> {
+    let mut words = FxHashMap::default();
+    for (hole, &input) in holes.iter().enumerate() {
+        let (start, size) = match input {
+            Input::Argument { offset, size } => (ARGUMENTS + offset as usize, size.into()),
+            Input::Range(axis) => (offset_of!(Frame, launch.range) + 8 * usize::from(axis), 8),
+            // It is a setting.
+            Input::GroupSize(_) => continue,
+        };
+        for half in (0..size / 4).filter(|_| start.is_multiple_of(4)) {
+            words.insert(
+                start as u64 / 4 + u64::from(half),
+                [fixing(hole), fixing(hole) + 1 + half],
+            );
+        }
+    }
+    words
 }
 
 impl Writer {
     /// A module for Vulkan. If it `may_flush`, its floats are left as the device has them.
-    pub fn for_vulkan(may_flush: bool) -> Self {
+    pub fn for_vulkan(may_flush: bool, holes: &[Input]) -> Self {
         let mut builder = Builder::new();
         builder.set_version(1, 5);
         for capability in [
@@ -88,6 +117,7 @@ impl Writer {
         );
         let shader = Shader {
             may_flush,
+            holes: words_of(holes),
             ..Shader::default()
         };
         Self::with(builder, library, Some(shader))
@@ -178,15 +208,30 @@ impl Writer {
     }
 
     pub fn setting(&self, which: Setting) -> Scalar {
-        let id = self.global(Global::Setting(which), || {
+        self.specialized(
+            which as u32,
+            if which == Setting::LocalBytes { 16 } else { 1 },
+        )
+    }
+
+    /// The specialization constant with the id `number`.
+    fn specialized(&self, number: u32, usual: u32) -> Scalar {
+        let id = self.global(Global::Setting(number), || {
             let (int, builder) = (self.ty(INT), &mut *self.builder());
-            let usual = if which == Setting::LocalBytes { 16 } else { 1 };
             let id = builder.spec_constant_bit32(int, usual);
-            let number = Operand::LiteralBit32(which as u32);
-            builder.decorate(id, Decoration::SpecId, [number]);
+            builder.decorate(id, Decoration::SpecId, [Operand::LiteralBit32(number)]);
             id
         });
         Scalar { kind: INT, id }
+    }
+
+    /// The word of the frame at `index`, which has been `loaded` and which the pipeline may have fixed.
+    fn unless_fixed(&self, index: Scalar, loaded: Scalar) -> Scalar {
+        let hole = (self.known(index)).and_then(|it| self.shader().holes.get(&it).copied());
+        hole.map_or(loaded, |ids| {
+            let [is_fixed, value] = ids.map(|it| self.specialized(it, 0));
+            self.select(self.equal(is_fixed, self.like(is_fixed, 0)), loaded, value)
+        })
     }
 
     fn input(&self, which: BuiltIn, axis: u32) -> Scalar {
@@ -248,15 +293,17 @@ impl Writer {
         self.in_sub_group(votes, self.resize(vote, WORD.bits(), false))
     }
 
-    /// The operand for an ordering of local and global memory. Vulkan has nothing stronger than acquiring and releasing.
-    pub(super) fn shader_semantics(&self, ordering: Ordering) -> Scalar {
+    /// The operand for an ordering of local memory, and of global memory if it `is_global`. Vulkan has nothing stronger
+    /// than acquiring and releasing.
+    pub(super) fn shader_semantics(&self, ordering: Ordering, is_global: bool) -> Scalar {
         use MemorySemantics as Semantics;
         let order = match ordering {
             LLVMAtomicOrderingAcquire => Semantics::ACQUIRE | Semantics::MAKE_VISIBLE,
             LLVMAtomicOrderingRelease => Semantics::RELEASE | Semantics::MAKE_AVAILABLE,
             _ => Semantics::ACQUIRE_RELEASE | Semantics::MAKE_VISIBLE | Semantics::MAKE_AVAILABLE,
         };
-        let memory = Semantics::UNIFORM_MEMORY | Semantics::WORKGROUP_MEMORY;
+        let mut memory = Semantics::WORKGROUP_MEMORY;
+        memory.set(Semantics::UNIFORM_MEMORY, is_global);
         self.constant(INT, (order | memory).bits().into())
     }
 

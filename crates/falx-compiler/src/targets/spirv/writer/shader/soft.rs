@@ -3,9 +3,9 @@
 //! Vulkan's quotients and roots are estimates, its `Fma` may round twice, and subnormals may be taken for zero.
 //! Each *routine* here is a function of the module. Those for quotients and roots are always called. The rest are
 //! [substitutes](falx_image::vulkan::Substitute), which only a device with that fault calls. No routine lets the
-//! device's own arithmetic see or make a subnormal.
+//! device's own arithmetic see or make a subnormal, except those for a device whose sums and products keep them.
 
-use falx_image::vulkan::Fault;
+use falx_image::vulkan::{Fault, Setting};
 use llvm_sys::LLVMIntPredicate::{
     LLVMIntNE, LLVMIntSGT, LLVMIntSLT, LLVMIntUGE, LLVMIntUGT, LLVMIntULT,
 };
@@ -22,6 +22,9 @@ pub enum Routine {
     Add,
     Subtract,
     Multiply,
+    /// A product and a sum that may be fused.
+    MultiplyAdd,
+    Unfused,
     Fma,
     SoftFma,
     Divide,
@@ -36,6 +39,9 @@ pub enum Routine {
     Min,
     Max,
     Compare(Op),
+    MinByDifference,
+    MaxByDifference,
+    CompareByDifference(Op),
     Widen,
     Narrow,
 }
@@ -45,10 +51,11 @@ impl Routine {
     fn signature(self, kind: Kind) -> (Vec<Kind>, Kind) {
         use Routine::*;
         match self {
-            Fma | SoftFma => (vec![kind; 3], kind),
-            Add | Subtract | Multiply | Divide | SoftDivide | Min | Max => (vec![kind; 2], kind),
+            MultiplyAdd | Unfused | Fma | SoftFma => (vec![kind; 3], kind),
+            Add | Subtract | Multiply | Divide | SoftDivide | Min | Max | MinByDifference
+            | MaxByDifference => (vec![kind; 2], kind),
             Root | SoftRoot | CubeRoot | Negate | Absolute | Floor | Ceil => (vec![kind], kind),
-            Compare(_) => (vec![kind; 2], BOOL),
+            Compare(_) | CompareByDifference(_) => (vec![kind; 2], BOOL),
             Widen => (vec![SINGLE], DOUBLE),
             Narrow => (vec![DOUBLE], SINGLE),
         }
@@ -73,11 +80,27 @@ impl Writer {
 
     /// Has a device with `fault` in its floats of `kind` get `result` from `routine`.
     pub(super) fn substitute(&self, result: Scalar, fault: Fault, routine: Routine, kind: Kind) {
-        if fault != Fault::Flushes || !self.shader().may_flush {
-            let substitute = (self.routine(routine, kind).id, kind, fault);
-            let shader = &mut *self.shader();
-            (shader.substitutes.entry(result.id).or_default()).push(substitute);
+        let substitute = (self.routine(routine, kind).id, kind, fault);
+        let shader = &mut *self.shader();
+        (shader.substitutes.entry(result.id).or_default()).push(substitute);
+    }
+
+    /// Has a device that flushes get `result` from `routine`, or in a quicker way if its sums and products do not flush.
+    pub(super) fn mend_flushing(&self, result: Scalar, routine: Routine, kind: Kind) {
+        use Routine::*;
+        if self.shader().may_flush {
+            return;
         }
+        let quicker = match routine {
+            Add | Subtract | Multiply => None,
+            MultiplyAdd => Some(Unfused),
+            Min => Some(MinByDifference),
+            Max => Some(MaxByDifference),
+            Compare(op) => Some(CompareByDifference(op)),
+            _ => return self.substitute(result, Fault::Flushes, routine, kind),
+        };
+        quicker.inspect(|&it| self.substitute(result, Fault::Flushes, it, kind));
+        self.substitute(result, Fault::FlushesSums, routine, kind);
     }
 
     /// Whether `x` is a constant that is not [tiny](Format::are_tiny).
@@ -149,30 +172,28 @@ impl<'w> Format<'w> {
             Routine::Add => self.add(a, b),
             Routine::Subtract => self.add(a, self.negated(b)),
             Routine::Multiply => self.multiply(a, b),
-            Routine::Fma => {
-                let usual = self.fma(a, b, operands[2]);
-                let is_zero = w.op(Op::FUnordEqual, BOOL, &[usual, self.like(0)]);
-                let is_odd =
-                    (operands.iter()).fold(is_zero, |any, &x| w.or(any, self.is_subnormal(x)));
-                self.either(
-                    is_odd,
-                    || w.call_routine(Routine::SoftFma, operands),
-                    || usual,
-                )
-            }
+            Routine::Unfused => w.op(Op::FAdd, self.kind, &[self.times(a, b), operands[2]]),
+            Routine::MultiplyAdd | Routine::Fma => self.checked_fma(a, b, operands[2]),
             Routine::SoftFma => self.soft_fma(a, b, operands[2]),
             Routine::Divide => self.either(
                 w.and(
-                    self.is_middling(self.size(a)),
-                    self.is_middling(self.size(b)),
+                    self.is_middling(w.glsl(Glsl::FAbs, &[a])),
+                    self.is_middling(w.glsl(Glsl::FAbs, &[b])),
                 ),
                 || self.divide(a, b),
                 || w.call_routine(Routine::SoftDivide, operands),
             ),
             Routine::SoftDivide => self.soft_divide(a, b),
             Routine::Root => self.either(
-                self.is_middling(w.as_int(a)),
-                || self.root(a),
+                self.is_middling(a),
+                || match self.kind {
+                    SINGLE => self.either(
+                        w.is_set(Setting::HasFineEstimates),
+                        || self.near_root(a),
+                        || self.root(a),
+                    ),
+                    _ => self.root(a),
+                },
                 || w.call_routine(Routine::SoftRoot, operands),
             ),
             Routine::SoftRoot => self.soft_root(a),
@@ -182,13 +203,14 @@ impl<'w> Format<'w> {
             Routine::Floor => w.glsl(Glsl::Floor, &[self.lifted(a)]),
             Routine::Ceil => w.glsl(Glsl::Ceil, &[self.lifted(a)]),
             Routine::Compare(op) => self.compare(op, a, b),
-            Routine::Min | Routine::Max => {
-                let beats = match routine {
-                    Routine::Min => Op::FOrdLessThan,
-                    _ => Op::FOrdGreaterThan,
-                };
-                let is_nan = w.compare(LLVMIntUGT, self.size(a), self.int(self.infinity));
-                w.select(w.or(self.compare(beats, b, a), is_nan), b, a)
+            Routine::CompareByDifference(op) => self.compare_by_difference(op, a, b),
+            Routine::Min => self.extreme(self.compare(Op::FOrdLessThan, b, a), a, b),
+            Routine::Max => self.extreme(self.compare(Op::FOrdLessThan, a, b), a, b),
+            Routine::MinByDifference => {
+                self.extreme(self.compare_by_difference(Op::FOrdLessThan, b, a), a, b)
+            }
+            Routine::MaxByDifference => {
+                self.extreme(self.compare_by_difference(Op::FOrdLessThan, a, b), a, b)
             }
             Routine::Widen => {
                 let wide = Format::new(w, DOUBLE);
@@ -283,10 +305,13 @@ impl<'w> Format<'w> {
         self.is_between(self.size(x), 1, self.infinity)
     }
 
-    /// Whether these bits are so far from both ends of the range that no quotient or residual leaves it.
-    fn is_middling(&self, bits: Scalar) -> Scalar {
-        let edge = |side: i32| (self.bias + side * (self.bias / 2 - 1)) as u64 * self.normal;
-        self.is_between(bits, edge(-1), edge(1))
+    /// Whether `x` is positive, and so far from both ends of the range that no quotient or residual leaves it.
+    fn is_middling(&self, x: Scalar) -> Scalar {
+        let (w, edge) = (self.w, self.bias / 2 - 1);
+        w.and(
+            w.op(Op::FOrdGreaterThanEqual, BOOL, &[x, self.power(-edge)]),
+            w.op(Op::FOrdLessThan, BOOL, &[x, self.power(edge)]),
+        )
     }
 
     /// The bits of a number from which on adding a subnormal changes nothing. They are a power of two.
@@ -329,9 +354,60 @@ impl<'w> Format<'w> {
     }
 
     fn compare(&self, op: Op, a: Scalar, b: Scalar) -> Scalar {
-        let are_low = self.are_below(a, b, self.normal);
-        let operands = [a, b].map(|x| self.w.select(are_low, self.lifted(x), x));
+        // Beside a large number that is not needed. But a driver that saw `a` and `b` compared and then
+        // chosen between would take their minimum or maximum, and so flush them.
+        let is_large = |x| {
+            self.w
+                .compare(LLVMIntUGE, self.size(x), self.int(2 * self.normal))
+        };
+        let lifts = self.w.or(
+            self.are_below(a, b, self.normal),
+            self.w.or(is_large(a), is_large(b)),
+        );
+        let operands = [a, b].map(|x| self.w.select(lifts, self.lifted(x), x));
         self.w.op(op, BOOL, &operands)
+    }
+
+    /// An exact difference is zero only if its terms are equal, and a product makes a subnormal one normal.
+    fn compare_by_difference(&self, op: Op, a: Scalar, b: Scalar) -> Scalar {
+        use Op::*;
+        let (w, difference) = (self.w, self.w.op(FSub, self.kind, &[a, b]));
+        let scaled = self.times(difference, self.power(self.precision as i32));
+        let with_zero = |op| w.op(op, BOOL, &[scaled, self.like(0)]);
+        // Equal infinities have no difference. These six need to tell that from a NaN.
+        let plain = || w.op(op, BOOL, &[a, b]);
+        match op {
+            FOrdEqual => w.and(plain(), with_zero(FUnordEqual)),
+            FOrdLessThanEqual => w.and(plain(), with_zero(FUnordLessThanEqual)),
+            FOrdGreaterThanEqual => w.and(plain(), with_zero(FUnordGreaterThanEqual)),
+            FUnordNotEqual => w.or(plain(), with_zero(FOrdNotEqual)),
+            FUnordLessThan => w.or(plain(), with_zero(FOrdLessThan)),
+            FUnordGreaterThan => w.or(plain(), with_zero(FOrdGreaterThan)),
+            _ => with_zero(op),
+        }
+    }
+
+    /// `b` if it `wins` or `a` is a NaN, and else `a`.
+    fn extreme(&self, wins: Scalar, a: Scalar, b: Scalar) -> Scalar {
+        let is_nan = self
+            .w
+            .compare(LLVMIntUGT, self.size(a), self.int(self.infinity));
+        self.w.select(self.w.or(wins, is_nan), b, a)
+    }
+
+    /// A flushed factor leaves the addend or a NaN, and a flushed result is zero. So few results need a closer look.
+    fn checked_fma(&self, a: Scalar, b: Scalar, c: Scalar) -> Scalar {
+        let (w, usual) = (self.w, self.fma(a, b, c));
+        let is = |x| w.op(Op::FUnordEqual, BOOL, &[usual, x]);
+        let is_odd = w.or(is(self.like(0)), self.is_subnormal(c));
+        let closer = || {
+            self.either(
+                w.or(is_odd, w.or(self.is_subnormal(a), self.is_subnormal(b))),
+                || w.call_routine(Routine::SoftFma, &[a, b, c]),
+                || usual,
+            )
+        };
+        self.either(w.or(is_odd, is(c)), closer, || usual)
     }
 
     /// Tiny numbers are added at a larger scale. A subnormal sum is exact, so scaling it back does not round.
@@ -399,14 +475,18 @@ impl<'w> Format<'w> {
         w.select(w.op(Op::FOrdLessThan, BOOL, &sizes), other, near)
     }
 
+    /// A root within one unit of the last place. With a fine estimate, it is rounded correctly.
+    fn near_root(&self, x: Scalar) -> Scalar {
+        let inverse = self.w.glsl(Glsl::InverseSqrt, &[x]);
+        let half = self.times(inverse, self.power(-1));
+        self.steps().fold(self.times(x, inverse), |near, _| {
+            self.fma(self.residual(x, near, near), half, near)
+        })
+    }
+
     /// A root is rounded to the nearest if `x` is between its products with its two neighbours.
     fn root(&self, x: Scalar) -> Scalar {
-        let w = self.w;
-        let inverse = w.glsl(Glsl::InverseSqrt, &[x]);
-        let half = self.times(inverse, self.power(-1));
-        let near = self.steps().fold(self.times(x, inverse), |near, _| {
-            self.fma(self.residual(x, near, near), half, near)
-        });
+        let (w, near) = (self.w, self.near_root(x));
         let [below, above] =
             [u64::MAX, 1].map(|it| self.of_bits(w.add(w.as_int(near), self.int(it))));
         let exceeds = |it| {

@@ -1,18 +1,65 @@
 //! The functions of OpenCL's library, and the instructions that Vulkan restricts, in what a shader has.
 
-use falx_image::vulkan::Fault;
+use falx_image::vulkan::{Fault, Setting};
 use rspirv::spirv::{Decoration, GlslStd450Op as Glsl, Op};
 
 use super::super::{BOOL, INT, Kind, Library, Scalar, WORD, Writer};
 use super::soft::Routine;
 
+/// What a GPU computes roughly, with one instruction.
+#[derive(Clone, Copy)]
+pub enum Estimate {
+    Reciprocal,
+    Function(Glsl),
+}
+
+impl Estimate {
+    /// The one for a function of `falx_device::approx`.
+    pub fn named(name: &str) -> Option<Self> {
+        Some(Self::Function(match name {
+            "recip" => return Some(Self::Reciprocal),
+            "exp2" => Glsl::Exp2,
+            "log2" => Glsl::Log2,
+            "rsqrt" => Glsl::InverseSqrt,
+            "sin" => Glsl::Sin,
+            "cos" => Glsl::Cos,
+            _ => return None,
+        }))
+    }
+}
+
 impl Writer {
+    /// Whether a setting that is 0 or 1 is 1.
+    pub(super) fn is_set(&self, which: Setting) -> Scalar {
+        let setting = self.setting(which);
+        self.equal(setting, self.like(setting, 1))
+    }
+
+    /// The device's estimate at `x` if it is fine enough, and else `otherwise`.
+    pub fn estimate(
+        &self,
+        which: Estimate,
+        x: Scalar,
+        otherwise: impl FnOnce() -> Scalar,
+    ) -> Scalar {
+        let own = || match which {
+            Estimate::Reciprocal => self.plain_op(Op::FDiv, x.kind, &[self.float(x.kind, 1.0), x]),
+            Estimate::Function(function) => self.glsl(function, &[x]),
+        };
+        self.either(
+            self.is_set(Setting::HasFineEstimates),
+            || vec![own()],
+            || vec![otherwise()],
+        )[0]
+    }
+
     /// Writes an instruction on scalars, or what stands for it.
     pub(in super::super) fn shader_op(&self, op: Op, kind: Kind, operands: &[Scalar]) -> Scalar {
         use Op::*;
         let routine = match (op, operands) {
             // Vulkan leaves the remainder of a negative number undefined.
             (SRem, &[a, b]) => return self.sub(a, self.mul(self.op(SDiv, kind, operands), b)),
+            (UDiv | UMod | SDiv, &[a, b]) if kind == WORD => return self.divide_words(op, a, b),
             (BitCount, &[x]) if kind != INT => {
                 let halves = self.regroup(&[self.resize(x, x.bits().max(32), false)], INT);
                 let counts = halves.into_iter().map(|it| self.op(op, INT, &[it]));
@@ -37,7 +84,7 @@ impl Writer {
         // Beside a number that is not tiny, a subnormal is as good as zero. Nor is one ever a NaN.
         let is_safe = match (routine, operands) {
             (Routine::Compare(_), [a, b]) if a == b => true,
-            (Routine::Compare(_) | Routine::Add | Routine::Subtract, _) => {
+            (Routine::Add | Routine::Subtract, _) => {
                 operands.iter().any(|&it| self.is_known_to_be_large(it))
             }
             _ => false,
@@ -47,7 +94,7 @@ impl Writer {
             _ => operands[0].kind,
         };
         if !is_safe {
-            self.substitute(result, Fault::Flushes, routine, width);
+            self.mend_flushing(result, routine, width);
         }
         result
     }
@@ -71,17 +118,21 @@ impl Writer {
         if !self.is_shader() {
             return self.library(Library::fma, operands);
         }
-        self.mended(Glsl::Fma, Routine::Fma, operands)
+        self.mended(Glsl::Fma, Routine::MultiplyAdd, operands)
     }
 
     fn mended(&self, function: Glsl, routine: Routine, operands: &[Scalar]) -> Scalar {
         let result = self.glsl(function, operands);
-        self.substitute(result, Fault::Flushes, routine, result.kind);
+        self.mend_flushing(result, routine, result.kind);
         result
     }
 
     pub(in super::super) fn shader_quotient(&self, a: Scalar, b: Scalar) -> Scalar {
-        self.exactly(Routine::Divide, Routine::SoftDivide, &[a, b])
+        self.either(
+            self.is_set(Setting::DividesExactly),
+            || vec![self.plain_op(Op::FDiv, a.kind, &[a, b])],
+            || vec![self.exactly(Routine::Divide, Routine::SoftDivide, &[a, b])],
+        )[0]
     }
 
     /// Calls a routine that needs a fused multiply-add, or its `soft` twin on a device without one.
@@ -119,7 +170,7 @@ impl Writer {
                 self.standard(Library::trunc, &[sum])
             }
             Library::fma => {
-                let result = self.multiply_add(operands);
+                let result = self.mended(Glsl::Fma, Routine::Fma, operands);
                 self.substitute(result, Fault::RoundsTwice, Routine::SoftFma, x.kind);
                 result
             }
@@ -182,7 +233,7 @@ impl Writer {
     }
 
     /// The high half of the product of two 64-bit numbers.
-    fn high_product(&self, a: Scalar, b: Scalar) -> Scalar {
+    pub(super) fn high_product(&self, a: Scalar, b: Scalar) -> Scalar {
         let halves = |x| {
             [
                 self.and(x, self.like(x, u32::MAX.into())),

@@ -1,6 +1,6 @@
 //! Chooses which of a launch's inputs become constants in a kernel's code.
 //!
-//! The driver compiles PTX when the program runs, so it may as well know the sizes and shapes that
+//! The driver compiles a kernel when the program runs, so it may as well know the sizes and shapes that
 //! the kernel is launched with. A *variant* is the code compiled with some inputs fixed. The first
 //! launch fixes them all, and those that turn out to change are let go.
 
