@@ -8,22 +8,15 @@ use super::checks::Checks;
 use super::flow::{Flow, Loop};
 use super::graph::closure;
 use super::{accessors, effects, ranges};
-use crate::llvm::{Module, Opcode, Value};
-
-/// Larger kernels take the driver too long to compile more than once.
-const MOST_INSTRUCTIONS: usize = 3000;
+use crate::llvm::{Opcode, Value};
 
 /// Each read of such an input in `entry`, which has 32 or 64 bits. `other` finds the inputs that are not in
 /// memory, and `is_local` says whether an address starts in local memory.
 pub fn worth_fixing<'c>(
-    module: &Module<'c>,
     entry: Value<'c>,
     other: impl Fn(Value<'c>) -> Option<Input>,
     is_local: impl Fn(Value<'c>) -> bool,
 ) -> Vec<(Value<'c>, Input)> {
-    if module.instructions().len() > MOST_INSTRUCTIONS {
-        return Vec::new();
-    }
     let (flow, checks) = (Flow::of(entry), Checks::of(entry));
     let worthy = |read: Value<'c>| {
         let in_memory = || ranges::input(read, entry.parameter(0), entry.parameter(1));

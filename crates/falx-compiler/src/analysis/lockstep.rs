@@ -170,6 +170,33 @@ mod tests {
     }
 
     #[test]
+    fn a_vote_is_shared_whatever_each_work_item_passes() {
+        let text = "declare void @meet() convergent
+            declare i1 @vote(i32) convergent
+            declare i32 @id()
+            define void @kernel() {
+            entry:
+              %own = call i32 @id()
+              %any = call i1 @vote(i32 %own)
+              br i1 %any, label %extra, label %all
+            extra:
+              call void @meet()
+              br label %all
+            all:
+              call void @meet()
+              ret void
+            }";
+        with_module(text, |module| {
+            let kernel = module.function("kernel").unwrap();
+            for counts in [false, true] {
+                let is_shared = |it: Value<'_>| is_shared(it) || counts && it.is_call_to("vote");
+                let plan = Lockstep::find(module, kernel, |it| it.is_call_to("meet"), is_shared);
+                assert_eq!(plan.is_some(), counts);
+            }
+        });
+    }
+
+    #[test]
     fn a_meeting_may_be_under_a_shared_branch_only() {
         for (tested, is_in_step) in [("%shared", true), ("%own", false)] {
             let body = format!(

@@ -32,7 +32,8 @@ pub struct Divergence<'m, 'c> {
 
 impl<'m, 'c> Divergence<'m, 'c> {
     /// The parameters are uniform, except that `column` counts up from lane to lane. `is_same` says
-    /// whether an instruction is uniform if its operands are. It is told whether the block is masked.
+    /// whether an instruction is uniform if its operands are, or for a convergent call such as a ballot, whatever they
+    /// are. It is told whether the block is masked.
     pub fn of(
         module: &'m Module<'c>,
         order: Order<'c>,
@@ -113,7 +114,9 @@ impl<'m, 'c> Divergence<'m, 'c> {
         if instruction.is(Opcode::LLVMAlloca) {
             return Shape::Linear(self.lane_size(instruction) as i64);
         }
-        if is_same && instruction.operands().all(|it| self.is_uniform(it)) {
+        let is_vote =
+            instruction.is(Opcode::LLVMCall) && instruction.callee().has_attribute("convergent");
+        if is_same && (is_vote || instruction.operands().all(|it| self.is_uniform(it))) {
             return UNIFORM;
         }
         (self.stride(instruction)).map_or(Shape::Varying, Shape::Linear)

@@ -70,5 +70,13 @@ fn every_item_beyond_32_bits_runs_once() -> falx::Result<()> {
     let Some(q) = fast_queue() else { return Ok(()) };
     let bytes = Buffer::zeroed((1 << 32) + 1001)?;
     q.parallel_for(bytes.len(), bytes.write(), |i, byte| *byte += mark(i))?;
-    assert_marked(&q, &bytes)
+    // Each work-item takes only its own byte, since a driver may have no allocation that holds them all.
+    let right = Buffer::<usize>::zeroed(1)?;
+    q.parallel_for(
+        bytes.len(),
+        (bytes.write(), right.sum()),
+        |i, (byte, right)| *right += usize::from(*byte == mark(i)),
+    )?;
+    assert_eq!(right.to_vec()?, [bytes.len()]);
+    Ok(())
 }

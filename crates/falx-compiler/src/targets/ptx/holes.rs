@@ -8,12 +8,17 @@ use falx_image::inputs::Input;
 use crate::analysis::inputs::worth_fixing;
 use crate::llvm::{Module, Opcode, Value};
 
+/// Larger kernels take the driver too long to compile more than once.
+const MOST_INSTRUCTIONS: usize = 3000;
 /// In the text, these stand round a hole. Its number follows the first.
 const OPENING: &str = "/*hole ";
 const CLOSING: &str = "/*end*/";
 
 /// Puts a hole after each read of an input that is worth one. Returns those inputs, by number.
 pub fn open<'c>(module: &Module<'c>, entry: Value<'c>, is_grouped: bool) -> Vec<Input> {
+    if module.instructions().len() > MOST_INSTRUCTIONS {
+        return Vec::new();
+    }
     let group_size = |read: Value<'c>| {
         let name = |axis: u8| {
             format!(
@@ -26,9 +31,7 @@ pub fn open<'c>(module: &Module<'c>, entry: Value<'c>, is_grouped: bool) -> Vec<
             .map(Input::GroupSize)
     };
     let mut inputs = Vec::new();
-    for (read, input) in worth_fixing(module, entry, group_size, |it| {
-        it.is(Opcode::LLVMAddrSpaceCast)
-    }) {
+    for (read, input) in worth_fixing(entry, group_size, |it| it.is(Opcode::LLVMAddrSpaceCast)) {
         let bits = read.ty().scalar_bits().expect("an input is a number");
         let (number, register) = (inputs.len(), if bits == 32 { 'r' } else { 'l' });
         let text = format!("mov.b{bits} $0, {OPENING}{number}*/$1{CLOSING};");

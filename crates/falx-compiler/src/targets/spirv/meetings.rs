@@ -48,6 +48,7 @@ pub fn arrange<'c>(module: &Module<'c>, kernel: Value<'c>, signature: Signature)
         module.run_on(kernel, lockstep::NORMALIZE)
     };
     if meets {
+        flow::hoist_shared(module, kernel)?;
         normalize()?;
     }
     let is_meeting = |call: Value<'c>| {

@@ -14,7 +14,7 @@ use indexmap::IndexSet;
 use super::intrinsics::{GLOBAL_ID, GROUP_ID, GROUP_SIZE, IS_PRIVATE, LOCAL_ID, LOCAL_MEMORY};
 use super::spaces::Spaces;
 use super::translate::{self, Dialect, Shared};
-use super::{kernel, meetings};
+use super::{kernel, meetings, paths};
 use crate::analysis::inputs::worth_fixing;
 use crate::descriptors::Signature;
 use crate::legalize::atomics;
@@ -23,6 +23,9 @@ use crate::library;
 use crate::llvm::{Kind, Machine, Module, Opcode, Place, Result};
 use crate::passes::target::{Abilities, Emitted, Kernel, Target};
 use crate::stand_ins::Flavor;
+
+/// With more instructions than this, once all calls are inlined, a driver takes too long to compile a kernel twice.
+const MOST_FOR_HOLES: u64 = 2000;
 
 pub fn target() -> Box<dyn Target> {
     Box::new(Vulkan)
@@ -52,6 +55,12 @@ impl Target for Vulkan {
         let extent = offset_of!(Launch, extent);
         module.link_template(include_str!("vulkan.ll"), &[("$EXTENT", &extent)])?;
         claim_by_halves(module);
+        // The translator has to find the calls of these, to offer the device's own estimates instead.
+        for function in module.definitions() {
+            if function.name().starts_with(library::APPROX) && may_estimate(kernel.signature) {
+                module.context.mark(function, &["noinline"]);
+            }
+        }
         kernel::enter(module, kernel.signature, kernel.signature.dimensions)?;
         meetings::prepare(module, kernel.signature)?;
         bound_ids(module);
@@ -75,7 +84,10 @@ impl Target for Vulkan {
 
 pub(super) fn form(module: &Module<'_>, needs: Needs, signature: Signature) -> Result<Form> {
     let entry = kernel::entry(module)?;
-    let reads = worth_fixing(module, entry, |_| None, |it| it.is_call_to(LOCAL_MEMORY));
+    let reads = match paths::weight(module) <= MOST_FOR_HOLES {
+        true => worth_fixing(entry, |_| None, |it| it.is_call_to(LOCAL_MEMORY)),
+        false => Vec::new(),
+    };
     let holes = IndexSet::<_>::from_iter(reads.into_iter().map(|it| it.1));
     merge_accesses(module)?;
     let may_share = meetings::arrange(module, entry, signature)?;
@@ -84,13 +96,17 @@ pub(super) fn form(module: &Module<'_>, needs: Needs, signature: Signature) -> R
         spaces: Spaces::of(module, entry, are_in_frame),
         may_flush: signature.float_mode == FloatMode::Fast,
         may_share,
-        // A site has to get the bits that the host gets from the library's own bodies.
-        may_estimate: signature.math() != Flavor::Site,
+        may_estimate: may_estimate(signature),
         holes: holes.into_iter().collect(),
     };
     let shared = Shared::new(module, needs, Features::SHARED_BRANCHES, dialect);
     let image = translate::kernel(&shared, signature.is_grouped)?;
     Ok(shared.form(vec![image]))
+}
+
+/// A site has to get the bits that the host gets from the library's own bodies.
+fn may_estimate(signature: Signature) -> bool {
+    signature.math() != Flavor::Site
 }
 
 /// Makes one access of neighbouring ones, as LLVM does when it generates PTX.

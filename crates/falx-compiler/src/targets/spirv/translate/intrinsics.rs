@@ -86,7 +86,7 @@ fn scalar(w: &Writer, name: &[&str], kind: Kind, operands: &[Scalar]) -> Option<
                 LLVMIntULT
             };
             let is_less = |a, b| w.resize(w.compare(less, a, b), kind.bits(), false);
-            w.sub(is_less(b, a), is_less(a, b))
+            w.sub(w.disguise(is_less(b, a)), is_less(a, b))
         }
         ([sign @ ("fptosi" | "fptoui"), "sat", ..], &[x]) if kind.bits() <= 64 => {
             w.float_to_int_saturating(x, kind.bits(), *sign == "fptosi")
@@ -153,7 +153,12 @@ fn overflowing(w: &Writer, operation: &str, a: Scalar, b: Scalar) -> (Scalar, Sc
             let widen = |x| w.resize(x, 2 * a.bits(), signed);
             let exact = w.mul(widen(a), widen(b));
             let product = w.resize(exact, a.bits(), false);
-            (product, w.compare(LLVMIntNE, widen(product), exact))
+            let kept = if a.bits() < 32 {
+                w.disguise(product)
+            } else {
+                product
+            };
+            (product, w.compare(LLVMIntNE, widen(kept), exact))
         }
     }
 }

@@ -412,6 +412,19 @@ impl Writer {
         self.shader().zero = Some(self.resize(zero, 64, false));
     }
 
+    /// The same integer, in a form that a driver cannot see through.
+    ///
+    /// NVIDIA's driver turns some idioms into LLVM's intrinsics, and then cannot compile those.
+    pub fn disguise(&self, x: Scalar) -> Scalar {
+        if !self.is_shader() {
+            return x;
+        }
+        let start = self.constant(INT, offset_of!(Frame, address) as u64 / 4);
+        let address = self.load_word(Space::Frame, start);
+        let zero = self.and(address, self.like(address, 0xff));
+        self.xor(x, self.resize(zero, x.bits(), false))
+    }
+
     fn hidden(&self, kind: Kind, access: Access) -> Access {
         let zero = self.shader().zero.expect("the function has prepared");
         let address = self.element(access.address, zero, (kind.bits() / 8).into());
