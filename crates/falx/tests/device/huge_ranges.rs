@@ -68,7 +68,7 @@ fn every_item_of_more_than_65535_rows_of_groups_runs_once() -> falx::Result<()> 
 #[test]
 fn every_item_beyond_32_bits_runs_once() -> falx::Result<()> {
     let Some(q) = fast_queue() else { return Ok(()) };
-    let bytes = Buffer::zeroed((1 << 32) + 1001)?;
+    let bytes = Buffer::<u8>::zeroed((1 << 32) + 1001)?;
     q.parallel_for(bytes.len(), bytes.write(), |i, byte| *byte += mark(i))?;
     // Each work-item takes only its own byte, since a driver may have no allocation that holds them all.
     let right = Buffer::<usize>::zeroed(1)?;
