@@ -10,7 +10,6 @@ use crate::compatibility::{self, Toolchain};
 
 const ADVICE: &str = "\
 A program built with `cargo falx` takes the best of these, and FALX_DEVICE=<name> picks another.
-A vulkan device is used only by name.
 One built with plain `cargo` has only cpu and sim.";
 
 pub fn run(arguments: &Arguments) -> Result<()> {

@@ -44,10 +44,10 @@ impl Device {
         }))
     }
 
-    /// Every device that this program can use, except Vulkan's. A GPU that several back ends offer is listed
-    /// once, with the fastest of them. [`discover`](crate::discover) lists the rest too.
+    /// Every device that this program can use. A GPU that several back ends offer is listed once, with
+    /// the fastest of them. [`discover`](crate::discover) lists the rest too.
     pub fn all() -> Vec<Self> {
-        let mut devices = Vec::from_iter(discovery::offered().cloned());
+        let mut devices = discovery::discover().devices;
         devices.retain(Self::is_usable);
         let usable = devices.clone();
         devices.retain(|device| {

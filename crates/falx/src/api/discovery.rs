@@ -85,12 +85,6 @@ pub fn discover() -> Discovery {
     Discovery { devices, absent }
 }
 
-/// The devices that a program may get without naming them, best first.
-pub(super) fn offered() -> impl Iterator<Item = &'static Device> {
-    let offering = backends().filter(|(provider, _)| !provider.is_only_by_name);
-    offering.flat_map(|(_, list)| &list().devices)
-}
-
 fn unknown(id: &str) -> crate::Error {
     let mut valid = Vec::new();
     for Provider {
@@ -197,12 +191,12 @@ pub(crate) fn default_device() -> Result<Device> {
     }
     // Makers count their compute units differently, so those are compared only within a back end.
     for (provider, list) in backends() {
-        if !provider.has_driver || provider.is_only_by_name || check_code(provider).is_err() {
+        if !provider.has_driver || check_code(provider).is_err() {
             continue;
         }
         let listing = list();
         let gpus = (listing.devices.iter().rev())
-            .filter(|device| device.kind() == DeviceKind::Gpu)
+            .filter(|device| device.kind() == DeviceKind::Gpu && !device.chip().is_withheld)
             .filter(|device| device.gives_rusts_results());
         let speed = |it: &&Device| (!it.chip().is_integrated, it.limits().compute_units);
         if let Some(best) = gpus.max_by_key(speed) {

@@ -45,7 +45,6 @@ fn start_helpers() -> Option<ThreadPool> {
 pub(super) const PROVIDER: Provider = Provider {
     name: "cpu",
     has_driver: false,
-    is_only_by_name: false,
     survey: || Survey::of(find()),
 };
 

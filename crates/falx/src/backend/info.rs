@@ -163,6 +163,8 @@ pub(crate) struct Chip {
     pub uuid: Option<[u8; 16]>,
     /// Whether it shares the host's memory. Any other GPU is taken to be faster.
     pub is_integrated: bool,
+    /// Whether the user may have meant to keep the program off it. It is then used only by name.
+    pub is_withheld: bool,
     /// Whether it may leave a group unfinished for as long as later ones wait for it.
     pub may_starve_groups: bool,
 }
@@ -181,8 +183,6 @@ pub(crate) struct Provider {
     /// Whether its devices come from a driver. Those are called `name:N`, and run only the images of
     /// a `cargo falx` build. Any other back end has one device, called `name`, that can run closures.
     pub has_driver: bool,
-    /// Whether its devices are never the default, and are left out of `Device::all`.
-    pub is_only_by_name: bool,
     /// Loads the driver and lists the devices. It is called at most once.
     pub survey: fn() -> Survey,
 }

@@ -23,7 +23,6 @@ const MOST_RUNS: usize = 1 << 20;
 pub(crate) const PROVIDER: Provider = Provider {
     name: "sim",
     has_driver: false,
-    is_only_by_name: false,
     survey: || Survey::of(find(DEFAULT_MEMORY, Aspect::ALL.into())),
 };
 

@@ -49,6 +49,7 @@ fn with_mocks(words: &str, variables: &[(&str, &str)], body: impl FnOnce() -> Re
             .env("FALX_TEST_MOCK", words)
             .env_remove("FALX_DEVICE")
             .env_remove("FALX_VULKAN_AS_IF")
+            .env_remove("CUDA_VISIBLE_DEVICES")
             .envs(variables.iter().copied());
     };
     run_in_child(&format!("{words} {variables:?}"), prepare, body);
@@ -90,10 +91,6 @@ fn assert_absent(cause: &str) {
     );
 }
 
-fn named() -> Result<Queue> {
-    Queue::on(&Device::named("vulkan")?)
-}
-
 fn double(q: &Queue) -> Result<()> {
     let buffer = Buffer::from_vec(vec![1, 2, 3]);
     q.parallel_for(3, buffer.write(), |_, x| *x *= 2)?;
@@ -127,29 +124,39 @@ fn a_wrong_setting_is_an_error_that_names_it() {
     ] {
         with_mocks("gpu", &[(variable, value)], || {
             assert_absent(variable);
-            assert_absent(value);
+            assert_fails(
+                Queue::new(),
+                ErrorKind::DeviceUnavailable,
+                &[variable, value],
+            );
             Ok(())
         });
     }
 }
 
 #[test]
-fn a_device_is_used_only_by_name() {
-    for words in ["software", "gpu"] {
-        with_mocks(words, &[], || {
-            let device = Device::named("vulkan")?;
-            assert!(!Device::all().contains(&device));
-            assert_default("cpu").and(double(&Queue::on(&device)?))
-        });
-    }
+fn a_gpu_is_the_default_and_a_software_rasterizer_is_not() {
+    with_mocks("software", &[], || {
+        Device::named("vulkan").and(assert_default("cpu"))
+    });
+    with_mocks("gpu", &[], || {
+        assert_default("vulkan:0").and(double(&Queue::new()?))
+    });
+    let hidden = [("CUDA_VISIBLE_DEVICES", "")];
+    with_mocks("gpu", &hidden, || assert_default("vulkan:0"));
+    with_mocks("gpu nvidia", &hidden, || {
+        Device::named("vulkan").and(assert_default("cpu"))
+    });
 }
 
 #[test]
-fn vulkan_is_not_started_for_a_program_that_does_not_name_it() {
-    with_mocks("forbidden", &[], || {
-        assert!(Device::all().contains(Queue::new()?.device()));
+fn vulkan_is_not_started_for_a_program_that_has_another_device() {
+    with_mocks("forbidden", &[("FALX_DEVICE", "cpu")], || {
         double(&Queue::new()?)
     });
+    if has_images("cuda") {
+        with_mocks("forbidden cuda", &[], || assert_default("cuda:0"));
+    }
 }
 
 #[test]
@@ -169,7 +176,7 @@ fn a_gpu_that_two_back_ends_offer_is_listed_once() {
 #[test]
 fn a_kernel_that_the_driver_cannot_compile_fails_alone() {
     with_mocks("gpu", &[], || {
-        let (q, buffer) = (named()?, Buffer::from_vec(vec![1]));
+        let (q, buffer) = (Queue::new()?, Buffer::from_vec(vec![1]));
         double(&q)?;
         cause(Fault::Rejects);
         let launch = || q.single_task(buffer.write(), |x| x[0] += 1);
@@ -191,7 +198,7 @@ fn a_lost_device_fails_its_commands_and_the_data_that_only_it_held() {
         // The first pattern needs no thread to wait for it, and the second does.
         for (kind, pattern) in [("gpu", [7; 8]), ("gpu", *b"attended"), ("software", [7; 8])] {
             with_mocks(&format!("{kind} {fault:?} {pattern:?}"), &[], || {
-                let q = named()?;
+                let q = Queue::on(&Device::named("vulkan")?)?;
                 let (kept, lost) = (Buffer::from_vec(vec![[1u8; 8]; 100]), Buffer::zeroed(100)?);
                 q.copy(&kept, &lost)?.wait()?;
                 let (other, words) = (Buffer::zeroed(100)?, ["vulkan:0 was reset"]);

@@ -24,6 +24,7 @@ static int is(const char *word) { return strstr(getenv("FALX_TEST_MOCK"), word) 
 
 static void disguise(uint32_t *properties) {
     if (is("old")) properties[0] = 1 << 22 | 1 << 12; // apiVersion
+    if (is("nvidia")) properties[2] = 0x10de;         // vendorID
     properties[4] = is("gpu") ? 2 : 4;                // deviceType
 }
 

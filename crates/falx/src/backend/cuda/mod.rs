@@ -45,7 +45,6 @@ use streams::InFlight;
 pub(super) const PROVIDER: Provider = Provider {
     name: "cuda",
     has_driver: true,
-    is_only_by_name: false,
     survey: discovery::find,
 };
 

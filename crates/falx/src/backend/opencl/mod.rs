@@ -41,7 +41,6 @@ use streams::InFlight;
 pub(super) const PROVIDER: Provider = Provider {
     name: "opencl",
     has_driver: true,
-    is_only_by_name: false,
     survey: discovery::find,
 };
 

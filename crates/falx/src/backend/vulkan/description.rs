@@ -1,5 +1,6 @@
 //! What falx makes of a driver's answers about a device.
 
+use std::env;
 use std::ffi::CStr;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -235,6 +236,8 @@ impl Description {
             chip: Chip {
                 uuid: (self.kind == DeviceKind::Gpu).then_some(self.uuid),
                 is_integrated: self.is_integrated,
+                // That variable is how people and clusters hand out NVIDIA's GPUs, and Vulkan ignores it.
+                is_withheld: self.is_nvidias && env::var_os("CUDA_VISIBLE_DEVICES").is_some(),
                 // The same hardware runs groups for CUDA, whose own libraries rely on this.
                 may_starve_groups: !self.is_nvidias,
             },

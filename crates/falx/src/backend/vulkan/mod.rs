@@ -55,8 +55,6 @@ use timeline::Timeline;
 pub(super) const PROVIDER: Provider = Provider {
     name: "vulkan",
     has_driver: true,
-    // It has known faults on the one GPU that it has run on, which docs/vulkan.md lists.
-    is_only_by_name: true,
     survey: discovery::find,
 };
 
