@@ -48,9 +48,15 @@ pub(crate) fn start_errand(work: impl FnOnce() + Send + 'static) -> io::Result<(
     Ok(())
 }
 
-/// On the main thread, moves that wait before every exit handler. A driver that is still starting may have
-/// added one that would otherwise come first.
+/// On the main thread, moves that wait before every exit handler. A driver that is still starting or compiling may
+/// have added one that would otherwise come first.
 pub(crate) fn await_errands_early() {
+    if thread::current().name() == Some("main") {
+        await_errands_with_thread();
+    }
+}
+
+extern "C" fn await_errands_with_thread() {
     struct Guard;
     impl Drop for Guard {
         fn drop(&mut self) {
@@ -58,10 +64,14 @@ pub(crate) fn await_errands_early() {
         }
     }
     thread_local!(static GUARD: Guard = const { Guard });
-    if thread::current().name() == Some("main") {
-        _ = GUARD.try_with(|_| ());
-    }
+    _ = GUARD.try_with(|_| ());
 }
+
+/// The main thread runs this before `main`, so that it waits even if only other threads use falx.
+#[cfg(target_os = "linux")]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_START: extern "C" fn() = await_errands_with_thread;
 
 /// Whether the process is ending, and the system has already killed every other thread. Windows runs
 /// destructors and a library's exit handlers only then, and they must wait for nothing.
@@ -121,16 +131,36 @@ fn finish() -> bool {
     abandoned || unhandled > 0
 }
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+unsafe extern "C" {
+    safe fn on_exit(handler: extern "C" fn(c_int, usize), argument: usize) -> c_int;
+}
+
 /// glibc tells a handler the status, and lets it call `exit` again, which runs the other handlers.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 fn add_exit_handler() {
-    unsafe extern "C" {
-        safe fn on_exit(handler: extern "C" fn(c_int, usize), argument: usize) -> c_int;
-    }
     extern "C" fn handler(status: c_int, _: usize) {
         if finish() && status == 0 {
             // SAFETY: glibc supports a call from an exit handler.
             unsafe { libc::exit(FAILED) };
+        }
+    }
+    on_exit(handler, 0);
+}
+
+/// Has a forked child end without the exit handlers that it has inherited.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn skip_inherited_handlers() {
+    extern "C" fn handler(status: c_int, _: usize) {
+        let status = if finish() && status == 0 {
+            FAILED
+        } else {
+            status
+        };
+        // SAFETY: a null stream means all of them.
+        unsafe {
+            libc::fflush(std::ptr::null_mut());
+            libc::_exit(status)
         }
     }
     on_exit(handler, 0);
@@ -186,8 +216,12 @@ pub(super) fn watch_forks() {
             if let Some(fork) = take() {
                 fork.end_in_child();
             }
+            #[cfg(all(target_os = "linux", target_env = "gnu"))]
+            if crate::backend::host::EXIT_HANGS_FORKS.load(Relaxed) {
+                skip_inherited_handlers();
+            }
         }
-        // SAFETY: the handlers only take and release a lock, and the child's allocates nothing.
+        // SAFETY: the handlers only take and release a lock, and the child's uses nothing that glibc has not reset.
         unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
     }
 }

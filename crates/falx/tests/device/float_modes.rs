@@ -25,9 +25,10 @@ fn only_a_kernel_that_allows_it_rounds_a_product_and_sum_once() -> falx::Result<
 
     assert_eq!(strict.to_vec()?, [twice]);
     let contracted = contracted.to_vec()?[0];
-    // The image for `sim` is baseline x86-64, which cannot fuse.
+    // The image for `sim` is baseline x86-64, which cannot fuse. A shader does not where only that would flush.
     let fuses = is_compiled() && matches!(q.device().kind(), DeviceKind::Gpu | DeviceKind::Cpu);
-    assert!(contracted == once || (contracted == twice && !fuses));
+    let is_shader = q.device().id().starts_with("vulkan");
+    assert!(contracted == once || (contracted == twice && (!fuses || is_shader)));
     Ok(())
 }
 

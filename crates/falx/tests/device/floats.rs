@@ -77,7 +77,7 @@ macro_rules! precision {
             fn methods_are_within_their_documented_ulps() {
                 let (names, evaluate) = methods! { $float, x, y:
                     abs() signum() copysign(y) floor() ceil() round() round_ties_even() trunc() fract()
-                    sqrt() recip() mul_add(y, x) div_euclid(y) rem_euclid(y) powi(y as i32) clamp(-1.0, 2.0)
+                    sqrt() recip() mul_add(y, x) mul_add(y, 0.75) mul_add(y, -1e-19) div_euclid(y) rem_euclid(y) powi(y as i32) clamp(-1.0, 2.0)
                     midpoint(y) next_up() next_down() to_degrees() to_radians()
                     sin() cos() tan() asin() acos() atan() atan2(y) sinh() cosh() tanh() asinh() acosh() atanh()
                     exp() exp2() exp_m1() ln() log2() log10() ln_1p() log(y) powf(y) cbrt() hypot(y)
@@ -139,6 +139,21 @@ fn halves_convert_and_compute() {
             half.partial_cmp(&other),
         )
     });
+}
+
+#[test]
+fn the_root_of_every_significand_is_rounded_to_the_nearest() -> falx::Result<()> {
+    let wrong = falx::Buffer::<u32>::zeroed(1)?;
+    // These are all the floats from 1 up to 4. Any other normal one differs from one of them by a power of four.
+    queue().parallel_for(1 << 24, wrong.sum(), |i, wrong| {
+        let x = f32::from_bits(1f32.to_bits() + i as u32);
+        // In units of 2⁻²⁴ for the root and of their square for `x`, so that the midpoints are whole.
+        let root = 2 * (u64::from(x.sqrt().to_bits() - 1f32.to_bits()) + (1 << 23));
+        let exact = (i as u64 % (1 << 23) + (1 << 23)) << (25 + (i >> 23));
+        *wrong += u32::from(!((root - 1) * (root - 1)..(root + 1) * (root + 1)).contains(&exact));
+    })?;
+    assert_eq!(wrong.to_vec()?, [0]);
+    Ok(())
 }
 
 #[test]

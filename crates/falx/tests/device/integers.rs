@@ -73,6 +73,71 @@ fn wide_integers_multiply_divide_shift_and_convert() {
 }
 
 #[test]
+fn words_of_every_size_divide() {
+    let mut random = random();
+    let mut word = move || random.random::<u64>() >> random.random_range(0..64);
+    let mut inputs = Vec::new();
+    for _ in 0..2000 {
+        let (a, b) = (word(), word().max(1));
+        // Next to a multiple, a quotient that is estimated is most easily off by one.
+        let multiple = a / b * b;
+        inputs.extend([a, multiple, multiple.wrapping_sub(1), !a].map(|a| (a, b)));
+    }
+    agree(&inputs, |(a, b)| {
+        let signed = (a as i64, (b as i64).wrapping_neg());
+        (
+            [
+                a / b,
+                a % b,
+                a / 3,
+                a % 1_000_000_007,
+                a / 0x8000_0000_0000_0001,
+            ],
+            [
+                signed.0.wrapping_div(signed.1),
+                signed.0.wrapping_rem(signed.1),
+                signed.0 / -7,
+            ],
+        )
+    });
+}
+
+#[test]
+fn neighbouring_remainders_lead_to_different_cells() -> falx::Result<()> {
+    let (q, side) = (crate::support::queue(), std::hint::black_box(7));
+    let places = falx::Buffer::from_vec(vec![[2usize, 6], [usize::MAX - 1, 1 << 40]]);
+    let cells = falx::Buffer::<u32, 2>::zeroed([side, side])?;
+    q.parallel_for(
+        2,
+        (places.read(), cells.atomic()),
+        move |item, (places, cells)| {
+            let [row, column] = places[item];
+            for (i, j, weight) in [(0, 0, 1), (0, 1, 10), (1, 0, 100), (1, 1, 1000)] {
+                let cell = cells.at([(row + i) % side, (column + j) % side]);
+                cell.fetch_add(weight, std::sync::atomic::Ordering::Relaxed);
+            }
+        },
+    )?;
+    let filled = cells
+        .to_vec()?
+        .into_iter()
+        .enumerate()
+        .filter(|it| it.1 != 0);
+    let expected = [
+        (2, 1),
+        (3, 10),
+        (9, 100),
+        (10, 1000),
+        (14, 10),
+        (20, 1),
+        (21, 1000),
+        (27, 100),
+    ];
+    assert_eq!(Vec::from_iter(filled), expected);
+    Ok(())
+}
+
+#[test]
 fn local_arrays_sort() {
     fn sorted<const N: usize>(values: &[i32]) -> [i32; N] {
         let mut array = from_fn(|i| values[i]);

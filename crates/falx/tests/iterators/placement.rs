@@ -51,9 +51,9 @@ fn a_long_call_is_handed_over_and_gives_the_same_bits() {
                 .map(|it| churn(it, rounds).sin())
                 .sum::<f32>()
         };
-        // A driver may take longer to start than one call does.
-        let totals = [(); 3].map(|()| total(rounds).to_bits());
-        assert_eq!(totals, [host().install(|| total(rounds)).to_bits(); 3]);
+        // A driver may take longer to start and to compile than several calls do.
+        let totals = [(); 8].map(|()| total(rounds).to_bits());
+        assert_eq!(totals, [host().install(|| total(rounds)).to_bits(); 8]);
     }) else {
         return;
     };

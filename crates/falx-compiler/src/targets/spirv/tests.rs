@@ -7,7 +7,7 @@ use petgraph::algo::dominators::simple_fast;
 use petgraph::algo::is_cyclic_directed;
 use petgraph::prelude::DiGraphMap;
 use rspirv::dr::{self, Function, Operand};
-use rspirv::spirv::Op;
+use rspirv::spirv::{FunctionControl, MemorySemantics, Op};
 
 use super::opencl::{legalize, switched};
 use super::vulkan;
@@ -31,11 +31,11 @@ fn kernel(more: &str, body: &str) -> String {
     text.replace("BARRIER", r#"call void @"falx_device::group::barrier"()"#)
 }
 
-/// The Vulkan shader of a [`kernel`].
+/// The Vulkan shader of a [`kernel`] that any driver takes.
 fn shader(more: &str, body: &str) -> Image {
     with_module(&kernel(more, body), |module| {
-        let form = vulkan::form(module, Needs::default(), Signature::SINGLE_TASK);
-        form.unwrap().images.remove(0)
+        let forms = vulkan::forms(module, Needs::default(), Signature::SINGLE_TASK);
+        forms.unwrap().pop().unwrap().images.remove(0)
     })
 }
 
@@ -221,4 +221,85 @@ fn a_shader_does_not_double_with_each_layer_of_calls() {
     let module = parse(&shader(&layers, &body));
     let size = inlined_size(&module, module.entry_points[0].operands[1].unwrap_id_ref());
     assert!(size < 1 << LAYERS, "{size}");
+}
+
+#[test]
+fn a_shader_asks_for_no_real_call_and_no_wide_quotient() {
+    let more = "define i64 @apart(i64 %a, i64 %b) cold noinline {
+          %rest = urem i64 %a, %b
+          ret i64 %rest
+        }";
+    let body = "%to = load ptr, ptr %arguments
+        %divisor = load i64, ptr %to
+        %rest = call i64 @apart(i64 %id, i64 %divisor)
+        store i64 %rest, ptr %to
+        ret void";
+    let module = parse(&shader(more, body));
+    let inlined = Operand::FunctionControl(FunctionControl::NONE);
+    assert!(module.functions.len() > 1);
+    assert!((module.functions.iter()).all(|it| it.def.as_ref().unwrap().operands[0] == inlined));
+    let is_word = |it: &&dr::Instruction| {
+        it.class.opcode == Op::TypeInt && it.operands[0] == Operand::LiteralBit32(64)
+    };
+    let word = module.all_inst_iter().find(is_word).unwrap().result_id;
+    let mut quotients =
+        (module.all_inst_iter()).filter(|it| matches!(it.class.opcode, Op::UDiv | Op::UMod));
+    assert!(quotients.all(|it| it.result_type != word));
+}
+
+#[test]
+fn a_shader_stores_aligned_neighbours_together() {
+    for (alignment, quads) in [(16, 1), (8, 0)] {
+        let store = |index: usize| {
+            let alignment = [alignment, 4, 8, 4][index];
+            format!(
+                "%at{index} = getelementptr i32, ptr %to, i64 {index}\nstore i32 %small, ptr %at{index}, align {alignment}\n"
+            )
+        };
+        let stores = String::from_iter((0..4).map(store));
+        let body = format!(
+            "%to = load ptr, ptr %arguments\n%small = trunc i64 %id to i32\n{stores}ret void"
+        );
+        assert_eq!(count(&shader("", &body), Op::CompositeConstruct), quads);
+    }
+}
+
+#[test]
+fn a_barrier_orders_global_memory_only_after_an_access_to_it() {
+    let store = "store i64 %id, ptr %to\n";
+    for (before, after) in [(store, ""), ("", store)] {
+        let body = format!("%to = load ptr, ptr %arguments\n{before}BARRIER\n{after}ret void");
+        let module = parse(&shader("", &body));
+        let find = |test: &dyn Fn(&dr::Instruction) -> bool| {
+            module.all_inst_iter().find(|it| test(it)).unwrap()
+        };
+        let semantics = find(&|it| it.class.opcode == Op::ControlBarrier).operands[2].id_ref_any();
+        let bits = find(&|it| it.result_id == semantics).operands[0].unwrap_literal_bit32();
+        assert_eq!(
+            bits & MemorySemantics::UNIFORM_MEMORY.bits() != 0,
+            before == store
+        );
+    }
+}
+
+#[test]
+fn a_shared_value_that_each_way_computes_keeps_a_shaders_barriers_apart() {
+    let body = "br i1 %is_odd, label %one, label %two
+        one:
+          %first = load i8, ptr %arguments
+          br label %join
+        two:
+          %second = load i8, ptr %arguments
+          br label %join
+        join:
+          %same = phi i8 [%first, %one], [%second, %two]
+          %test = icmp eq i8 %same, 3
+          br i1 %test, label %extra, label %all
+        extra:
+          BARRIER
+          br label %all
+        all:
+          BARRIER
+          ret void";
+    assert_eq!(count(&shader("", body), Op::ControlBarrier), 2);
 }

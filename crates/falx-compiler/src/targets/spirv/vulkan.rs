@@ -77,12 +77,13 @@ impl Target for Vulkan {
             atomics::spare_the_stack(module, IS_PRIVATE)?;
         }
         kernel::link_support(module)?;
-        let forms = kernel::with_twins(module, |it| Ok(vec![form(it, needs, kernel.signature)?]))?;
+        let forms = kernel::with_twins(module, |it| forms(it, needs, kernel.signature))?;
         Ok(Some(Code::Spirv(Spirv(forms)).into()))
     }
 }
 
-pub(super) fn form(module: &Module<'_>, needs: Needs, signature: Signature) -> Result<Form> {
+/// A large kernel has two: one with real calls, and one for the drivers that make none.
+pub(super) fn forms(module: &Module<'_>, needs: Needs, signature: Signature) -> Result<Vec<Form>> {
     let entry = kernel::entry(module)?;
     let reads = match paths::weight(module) <= MOST_FOR_HOLES {
         true => worth_fixing(entry, |_| None, |it| it.is_call_to(LOCAL_MEMORY)),
@@ -92,16 +93,29 @@ pub(super) fn form(module: &Module<'_>, needs: Needs, signature: Signature) -> R
     merge_accesses(module)?;
     let may_share = meetings::arrange(module, entry, signature)?;
     let are_in_frame = ARGUMENTS + signature.arguments_size as usize <= UNIFORM_SIZE;
-    let dialect = Dialect::Vulkan {
+    let dialect = || Dialect::Vulkan {
         spaces: Spaces::of(module, entry, are_in_frame),
         may_flush: signature.float_mode == FloatMode::Fast,
         may_share,
         may_estimate: may_estimate(signature),
-        holes: holes.into_iter().collect(),
+        holes: holes.iter().copied().collect(),
     };
-    let shared = Shared::new(module, needs, Features::SHARED_BRANCHES, dialect);
-    let image = translate::kernel(&shared, signature.is_grouped)?;
-    Ok(shared.form(vec![image]))
+    let form = |allowed: Features| {
+        let shared = Shared::new(
+            module,
+            needs,
+            Features::SHARED_BRANCHES | allowed,
+            dialect(),
+        );
+        let image = translate::kernel(&shared, signature.is_grouped)?;
+        Ok(shared.form(vec![image]))
+    };
+    let first: Result<Form> = form(Features::CALLS);
+    let mut forms = vec![first?];
+    if forms[0].images[0].features.contains(Features::CALLS) {
+        forms.push(form(Features::NONE)?);
+    }
+    Ok(forms)
 }
 
 /// A site has to get the bits that the host gets from the library's own bodies.

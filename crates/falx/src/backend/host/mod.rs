@@ -13,7 +13,7 @@ mod turns;
 
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 pub(super) use launch::{Run, closure, image};
 
@@ -22,6 +22,9 @@ use crate::Result;
 
 /// How many forks lie between the program's first process and this one. No thread survives a fork.
 pub(crate) static FORK_DEPTH: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether a driver has been loaded whose exit handlers wait for its threads, which a forked child does not have.
+pub(crate) static EXIT_HANGS_FORKS: AtomicBool = AtomicBool::new(false);
 
 /// Stands for what nothing has written. Repeated, it is NaN in every float type, and near the greatest
 /// value of every signed integer of 16 bits or more.

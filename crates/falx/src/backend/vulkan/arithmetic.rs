@@ -84,7 +84,7 @@ pub(super) fn for_image(
         floats.mends_sums = (floats.mends_sums || pretends(Pretence::Flushes)) && !may_flush;
         floats.mends_fma |= pretends(Pretence::RoundsTwice);
         // A few quotients cannot show that all are right. NVIDIA's come from the code that CUDA's do.
-        floats.divides_exactly &= description.is_nvidias && !pretends(Pretence::Flushes);
+        floats.divides_exactly &= description.has_nvidias_driver && !pretends(Pretence::Flushes);
     }
     // NVIDIA's GPUs round to even anyway, and with the mode they make even an estimated quotient exact.
     if is_fast && found.single.divides_exactly {

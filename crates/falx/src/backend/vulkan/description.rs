@@ -34,6 +34,8 @@ pub(super) struct Description {
     pub kind: DeviceKind,
     pub is_integrated: bool,
     pub is_nvidias: bool,
+    /// NVIDIA's own, and not Mesa's for the same GPUs.
+    pub has_nvidias_driver: bool,
     pub is_lavapipe: bool,
     /// Whether it promises to bring a sub-group together wherever the ways of a branch meet.
     pub reconverges: bool,
@@ -167,6 +169,7 @@ impl Description {
             is_integrated,
             is_lavapipe: answers.v12.driver_id == vk::DriverId::MESA_LLVMPIPE,
             is_nvidias: base.vendor_id == NVIDIA,
+            has_nvidias_driver: answers.has_nvidias_driver(),
             reconverges,
             uuid: answers.v11.device_uuid,
             driver_uuid: answers.v11.driver_uuid,

@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 use std::env;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ash::{Entry, Instance, vk};
 
 use super::Device;
 use super::as_if::AsIf;
 use super::description::Description;
+use crate::backend::host::EXIT_HANGS_FORKS;
 use crate::backend::{DeviceKind, Found, Survey};
 
 const LOADER: &str = "FALX_VULKAN_LOADER";
@@ -52,6 +54,7 @@ pub(super) fn describe_all() -> Result<(Vec<Description>, Survey), Survey> {
             Err(reason) => survey.absences.push(reason),
         }
     }
+    EXIT_HANGS_FORKS.fetch_or(usable.iter().any(|it| it.has_nvidias_driver), Relaxed);
     // The loader's own order depends on which GPU drives the screen.
     usable.sort_by_key(|it| {
         let is_gpu = it.kind == DeviceKind::Gpu;

@@ -246,7 +246,10 @@ impl Setup {
             (Setting::SubGroupSize, self.sub_group_size),
             (Setting::HidesUniformity, description.is_lavapipe.into()),
             (Setting::DividesExactly, divides_exactly.into()),
-            (Setting::HasFineEstimates, description.is_nvidias.into()),
+            (
+                Setting::HasFineEstimates,
+                description.has_nvidias_driver.into(),
+            ),
         ];
         all.sort_by_key(|it| it.0 as u32);
         all.into_iter().map(|it| it.1 as u32)

@@ -88,7 +88,10 @@ fn triad<R: Runtime>(client: &ComputeClient<R>) -> Report {
     let (n, lanes, units) = (1 << 27, 2, 256);
     let [a, b, c] = [|_| 0, lhs, rhs].map(|it| Data::tabulate(client, n, |i| f64::from(it(i))));
     let seconds = median_seconds(client, || {
-        let cubes = CubeCount::Static((n / lanes) as u32 / units, 1, 1);
+        // wgpu allows fewer cubes along an axis than CUDA does.
+        let count = (n / lanes) as u32 / units;
+        let row = count.min(1 << client.properties().hardware.max_cube_count.0.ilog2());
+        let cubes = CubeCount::Static(row, count / row, 1);
         let [a, b, c] = [&a, &b, &c].map(Data::argument);
         // SAFETY: the kernel checks its index.
         unsafe {

@@ -77,7 +77,7 @@ fn scalar(w: &Writer, name: &[&str], kind: Kind, operands: &[Scalar]) -> Option<
                 "usub" => w.constant(kind, 0),
                 _ => w.select(w.is_negative(a), lowest, w.not(lowest)),
             };
-            w.select(overflowed, limit, plain)
+            w.select(overflowed, w.disguise(limit), plain)
         }
         ([sign @ ("scmp" | "ucmp"), ..], &[a, b]) => {
             let less = if *sign == "scmp" {
@@ -153,12 +153,10 @@ fn overflowing(w: &Writer, operation: &str, a: Scalar, b: Scalar) -> (Scalar, Sc
             let widen = |x| w.resize(x, 2 * a.bits(), signed);
             let exact = w.mul(widen(a), widen(b));
             let product = w.resize(exact, a.bits(), false);
-            let kept = if a.bits() < 32 {
-                w.disguise(product)
-            } else {
-                product
-            };
-            (product, w.compare(LLVMIntNE, widen(kept), exact))
+            (
+                product,
+                w.compare(LLVMIntNE, widen(w.disguise(product)), exact),
+            )
         }
     }
 }

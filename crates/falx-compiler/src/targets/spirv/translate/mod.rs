@@ -235,6 +235,10 @@ impl<'m, 'c> Program<'m, 'c> {
         for (source, function) in (0..).map_while(waiting) {
             self.define(source, function)?;
         }
+        let may_call = self.shared.allowed.contains(Features::CALLS);
+        if may_call {
+            self.writer.ask_for_calls(entry);
+        }
         let features = self.writer.features();
         let (module, substitutes) = match self.shared.dialect {
             Dialect::OpenCl { is_worth_vectors } => {
@@ -243,7 +247,9 @@ impl<'m, 'c> Program<'m, 'c> {
                 }
                 (self.writer.finish(entry, name), Vec::new())
             }
-            Dialect::Vulkan { may_share, .. } => self.writer.finish_shader(entry, may_share),
+            Dialect::Vulkan { may_share, .. } => {
+                self.writer.finish_shader(entry, may_share && !may_call)
+            }
         };
         Ok(Image {
             module,
@@ -409,7 +415,8 @@ impl<'m, 'c> Program<'m, 'c> {
         is_apart: bool,
         kinds: &[Kind],
     ) -> (Body<'_, 'c>, Vec<Scalar>) {
-        // Once a shader has a real call, NVIDIA's driver tracks the active threads in memory at every branch.
+        // Once a shader has a real call, NVIDIA's driver tracks the active threads in memory at every branch. That is
+        // worth it only in a shader that would otherwise be huge.
         let control = if is_apart && !self.writer.is_shader() {
             FunctionControl::DONT_INLINE
         } else {

@@ -414,7 +414,8 @@ impl Writer {
 
     /// The same integer, in a form that a driver cannot see through.
     ///
-    /// NVIDIA's driver turns some idioms into LLVM's intrinsics, and then cannot compile those.
+    /// NVIDIA's driver turns some idioms into LLVM's intrinsics, and then fails on those or gets them wrong. They are
+    /// comparisons with three results, products that overflow, arithmetic that saturates, and changes of a float's sign.
     pub fn disguise(&self, x: Scalar) -> Scalar {
         if !self.is_shader() {
             return x;

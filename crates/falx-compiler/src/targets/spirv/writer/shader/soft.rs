@@ -26,6 +26,8 @@ pub enum Routine {
     MultiplyAdd,
     Unfused,
     Fma,
+    /// Its addend is far from the subnormals.
+    FmaOntoLarge,
     SoftFma,
     Divide,
     SoftDivide,
@@ -51,7 +53,7 @@ impl Routine {
     fn signature(self, kind: Kind) -> (Vec<Kind>, Kind) {
         use Routine::*;
         match self {
-            MultiplyAdd | Unfused | Fma | SoftFma => (vec![kind; 3], kind),
+            MultiplyAdd | Unfused | Fma | FmaOntoLarge | SoftFma => (vec![kind; 3], kind),
             Add | Subtract | Multiply | Divide | SoftDivide | Min | Max | MinByDifference
             | MaxByDifference => (vec![kind; 2], kind),
             Root | SoftRoot | CubeRoot | Negate | Absolute | Floor | Ceil => (vec![kind], kind),
@@ -92,6 +94,10 @@ impl Writer {
             return;
         }
         let quicker = match routine {
+            FmaOntoLarge => {
+                self.substitute(result, Fault::Flushes, routine, kind);
+                return self.substitute(result, Fault::FlushesSums, Fma, kind);
+            }
             Add | Subtract | Multiply => None,
             MultiplyAdd => Some(Unfused),
             Min => Some(MinByDifference),
@@ -107,6 +113,13 @@ impl Writer {
     pub(super) fn is_known_to_be_large(&self, x: Scalar) -> bool {
         let format = Format::new(self, x.kind);
         (self.known(x)).is_some_and(|bits| bits & !format.sign >= format.least_large())
+    }
+
+    /// Whether `x` is a constant whose sum with any product is zero or normal.
+    pub(super) fn is_known_to_be_middling(&self, x: Scalar) -> bool {
+        let format = Format::new(self, x.kind);
+        let least = (format.bias / 2) as u64 * format.normal;
+        (self.known(x)).is_some_and(|bits| bits & !format.sign >= least)
     }
 
     pub(super) fn write_routines(&self) {
@@ -174,6 +187,7 @@ impl<'w> Format<'w> {
             Routine::Multiply => self.multiply(a, b),
             Routine::Unfused => w.op(Op::FAdd, self.kind, &[self.times(a, b), operands[2]]),
             Routine::MultiplyAdd | Routine::Fma => self.checked_fma(a, b, operands[2]),
+            Routine::FmaOntoLarge => self.fma_onto_large(a, b, operands[2]),
             Routine::SoftFma => self.soft_fma(a, b, operands[2]),
             Routine::Divide => self.either(
                 w.and(
@@ -198,8 +212,8 @@ impl<'w> Format<'w> {
             ),
             Routine::SoftRoot => self.soft_root(a),
             Routine::CubeRoot => w.select(self.is_ordinary(a), self.cube_root(a), a),
-            Routine::Negate => self.negated(a),
-            Routine::Absolute => self.of_bits(self.size(a)),
+            Routine::Negate => self.of_bits(w.xor(w.as_int(a), w.disguise(self.int(self.sign)))),
+            Routine::Absolute => self.of_bits(w.and(w.as_int(a), w.disguise(self.int(!self.sign)))),
             Routine::Floor => w.glsl(Glsl::Floor, &[self.lifted(a)]),
             Routine::Ceil => w.glsl(Glsl::Ceil, &[self.lifted(a)]),
             Routine::Compare(op) => self.compare(op, a, b),
@@ -408,6 +422,19 @@ impl<'w> Format<'w> {
             )
         };
         self.either(w.or(is_odd, is(c)), closer, || usual)
+    }
+
+    /// The result cannot be subnormal, and a factor that is becomes normal at the expense of the other.
+    fn fma_onto_large(&self, a: Scalar, b: Scalar, c: Scalar) -> Scalar {
+        let (w, usual, scale) = (self.w, self.fma(a, b, c), self.precision as i32);
+        let balanced = || {
+            let [up, down] = [scale, -scale].map(|it| self.power(it));
+            let is_first = w.compare(LLVMIntULT, self.size(a), self.size(b));
+            let [small, large] = [w.select(is_first, a, b), w.select(is_first, b, a)];
+            let again = self.fma(self.times(small, up), self.times(large, down), c);
+            w.select(self.is_subnormal(small), again, usual)
+        };
+        self.either(w.op(Op::FUnordEqual, BOOL, &[usual, c]), balanced, || usual)
     }
 
     /// Tiny numbers are added at a larger scale. A subnormal sum is exact, so scaling it back does not round.

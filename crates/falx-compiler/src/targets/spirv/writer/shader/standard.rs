@@ -170,7 +170,11 @@ impl Writer {
                 self.standard(Library::trunc, &[sum])
             }
             Library::fma => {
-                let result = self.mended(Glsl::Fma, Routine::Fma, operands);
+                let routine = match self.is_known_to_be_middling(operands[2]) {
+                    true => Routine::FmaOntoLarge,
+                    false => Routine::Fma,
+                };
+                let result = self.mended(Glsl::Fma, routine, operands);
                 self.substitute(result, Fault::RoundsTwice, Routine::SoftFma, x.kind);
                 result
             }

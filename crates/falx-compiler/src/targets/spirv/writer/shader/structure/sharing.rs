@@ -1,14 +1,16 @@
 //! Keeping one copy of each function that would otherwise be inlined too often.
 //!
-//! Drivers inline every call, and formatting or parsing calls a few functions from many places, layer upon layer.
+//! Most drivers inline every call, and formatting or parsing calls a few functions from many places, layer upon layer.
 //! So such a function's blocks move into the kernel, along with those of all that call it. A call of it notes the
-//! *place* to come back to, and both the call and the return go through one switch on the place.
+//! *place* to come back to, and both the call and the return go through one switch on the place. For a driver
+//! that can make real calls, the function only has to ask for that.
 
+use falx_image::spirv::Features;
 use indexmap::IndexMap;
 use petgraph::algo::toposort;
 use petgraph::prelude::DiGraphMap;
 use rspirv::dr::{self, Block, Instruction, Operand};
-use rspirv::spirv::{Op, StorageClass, Word};
+use rspirv::spirv::{FunctionControl, Op, StorageClass, Word};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::super::super::{INT, Label, Slot, Writer};
@@ -53,8 +55,8 @@ fn callees(function: &dr::Function) -> impl Iterator<Item = Word> {
     calls.map(|it| it.operands[0].unwrap_id_ref())
 }
 
-/// The functions to move into `kernel`, each with how many calls of it there are.
-fn choose(all: &IndexMap<Word, Written>, kernel: Word) -> IndexMap<Word, u64> {
+/// The functions to keep one copy of. Also those and their callers, each with how many calls of it there are.
+fn choose(all: &IndexMap<Word, Written>, kernel: Word) -> (FxHashSet<Word>, IndexMap<Word, u64>) {
     let mut graph = DiGraphMap::<Word, u64>::new();
     for (&id, written) in all {
         graph.add_node(id);
@@ -91,13 +93,22 @@ fn choose(all: &IndexMap<Word, Written>, kernel: Word) -> IndexMap<Word, u64> {
             chosen.insert(id, callers.map(|it| *it.2).sum());
         }
     }
-    chosen
+    (moves, chosen)
 }
 
 impl Writer {
+    /// Asks for real calls of the functions that would otherwise be inlined too often.
+    pub(super) fn keep_apart(&self, all: &mut IndexMap<Word, Written>, kernel: Word) {
+        for id in choose(all, kernel).0 {
+            let head = all[&id].function.def.as_mut().expect("it has been written");
+            head.operands[0] = FunctionControl::DONT_INLINE.into();
+            self.rely_on(Features::CALLS);
+        }
+    }
+
     /// Returns the label of the switch, if it moves any.
     pub(super) fn share(&self, all: &mut IndexMap<Word, Written>, kernel: Word) -> Option<Label> {
-        let chosen = choose(all, kernel);
+        let chosen = choose(all, kernel).1;
         if chosen.is_empty() {
             return None;
         }
