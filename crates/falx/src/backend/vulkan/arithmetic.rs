@@ -77,6 +77,9 @@ pub(super) fn for_image(
         }
     };
     let pretends = |it| description.as_if.has(it);
+    if pretends(Pretence::ExactFloats) {
+        found = description.arithmetic;
+    }
     let may_flush = may_flush || pretends(Pretence::MayFlush);
     for floats in [&mut found.single, &mut found.double] {
         floats.mends_subnormals =

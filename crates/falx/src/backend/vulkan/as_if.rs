@@ -15,6 +15,8 @@ pub(super) enum Pretence {
     SmallAllocations,
     Watchdog,
     NoWatchdog,
+    /// The probe finds no fault, even on a device that runs nothing.
+    ExactFloats,
     Flushes,
     RoundsTwice,
     /// Every launch accepts flushed subnormals.
@@ -24,12 +26,13 @@ pub(super) enum Pretence {
     NoSubGroups,
 }
 
-const WORDS: [(&str, Pretence); 11] = [
+const WORDS: [(&str, Pretence); 12] = [
     ("discrete", Pretence::Discrete),
     ("no-pinning", Pretence::NoPinning),
     ("small-allocations", Pretence::SmallAllocations),
     ("watchdog", Pretence::Watchdog),
     ("no-watchdog", Pretence::NoWatchdog),
+    ("exact-floats", Pretence::ExactFloats),
     ("flushes", Pretence::Flushes),
     ("rounds-twice", Pretence::RoundsTwice),
     ("may-flush", Pretence::MayFlush),
