@@ -52,6 +52,8 @@ mod opencl;
 mod ordering;
 mod panics;
 mod partial_collectives;
+#[cfg(target_os = "linux")]
+mod pipelines;
 mod printing;
 mod process;
 mod processor;
