@@ -71,12 +71,22 @@ impl Invocation {
         )
     }
 
-    pub fn has_line_tables(&self) -> bool {
+    pub fn debug_info(&self) -> DebugInfo {
         match self.codegen("debuginfo") {
-            Some(level) => !matches!(level, "0" | "none" | "line-directives-only"),
-            None => self.has("-g"),
+            Some("0" | "none" | "line-directives-only") => DebugInfo::None,
+            Some("line-tables-only") => DebugInfo::Lines,
+            None if !self.has("-g") => DebugInfo::None,
+            _ => DebugInfo::More,
         }
     }
+}
+
+/// How much debug information a command line asks for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum DebugInfo {
+    None,
+    Lines,
+    More,
 }
 
 #[cfg(test)]

@@ -13,7 +13,7 @@ use fs_err as fs;
 use crate::compatibility::{self, Toolchain};
 use crate::dialect::Dialect;
 use crate::images::{self, Goal, Kind, Report};
-use crate::invocation::Invocation;
+use crate::invocation::{DebugInfo, Invocation};
 use crate::linker::{Job, Linked};
 use crate::session::Session;
 use crate::store::{Entry, Record};
@@ -41,6 +41,10 @@ pub const BITCODE_FLAGS: [&str; 4] = [
 ];
 /// For crates that can hold kernels: the compiler reads what closures capture from debug types.
 pub const KERNEL_FLAG: &str = "-Cdebuginfo=2";
+/// For the other crates, whose lines are in diagnostics.
+const LINES_FLAG: &str = "-Cdebuginfo=line-tables-only";
+/// Drops the types once the bitcode is saved, so that the host's code is not generated with them.
+const DROP_TYPES_FLAG: &str = "-Cpasses=strip-nonlinetable-debuginfo";
 
 /// The crates that the compiler builds into images on its own account, in place of a C library, and
 /// the one that stands in for C's allocator.
@@ -256,10 +260,21 @@ impl Crate {
     /// These come after the user's flags, and the last of a name wins.
     fn add_flags(&self, invocation: &Invocation, rustc: &mut Command) {
         rustc.args(BITCODE_FLAGS);
-        if self.record.uses_falx {
+        let wanted = invocation.debug_info();
+        if self.record.name == "falx" && !invocation.has("--test") {
+            // Its kernels are all generic, and its lines are left out of diagnostics. But unless it is
+            // optimized, other crates use its instances of generic functions.
+            let shares_instances = !matches!(invocation.codegen("opt-level"), Some("2" | "3"));
+            if shares_instances && wanted == DebugInfo::None {
+                rustc.arg(LINES_FLAG);
+            }
+        } else if self.record.uses_falx {
             rustc.arg(KERNEL_FLAG);
-        } else if !invocation.has_line_tables() {
-            rustc.arg("-Cdebuginfo=line-tables-only");
+            if wanted != DebugInfo::More {
+                rustc.arg(DROP_TYPES_FLAG);
+            }
+        } else if wanted == DebugInfo::None {
+            rustc.arg(LINES_FLAG);
         }
         if DEVICE_LIBRARIES.contains(&&*self.record.name) && !invocation.has("--test") {
             rustc.args(DEVICE_LIBRARY_FLAGS);

@@ -42,6 +42,6 @@ pub struct Crate {
     pub name: String,
     /// Its codegen units, unoptimized and with v0 symbols.
     pub units: Vec<PathBuf>,
-    /// Whether it can hold kernels. If so, its units have full debug information.
+    /// Whether it can hold kernels. If so, and unless it is `falx`, its units have full debug information.
     pub uses_falx: bool,
 }

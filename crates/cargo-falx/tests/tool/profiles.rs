@@ -1,6 +1,6 @@
 //! Every profile gives correct kernels, before and after an edit.
 
-use object::Object;
+use object::{Object, ObjectSection};
 
 use crate::workspace::{Run, Workspace, assert_constant};
 
@@ -52,6 +52,22 @@ fn a_profile_without_debug_info_gets_none() {
     let workspace = Workspace::take();
     workspace.falx("build").succeeds();
     assert!(!has_debug_info(&workspace, "debug"));
+}
+
+#[test]
+fn a_crate_with_kernels_keeps_its_types_only_if_its_profile_asks() {
+    let workspace = Workspace::take();
+    let with_variable = "let for_a_debugger = 1; std::hint::black_box(&for_a_debugger); println!";
+    workspace.edit("app/src/main.rs", "println!", with_variable);
+    for (level, is_kept) in [("line-tables-only", false), ("full", true)] {
+        let run = format!("run --config profile.dev.package.app.debug='{level}'");
+        assert_eq!(workspace.falx(&run).succeeds().stdout, "7000001 8000001\n");
+        let app = std::fs::read(workspace.path("target/falx/debug/app")).unwrap();
+        let app = object::File::parse(&*app).unwrap();
+        let names = app.section_by_name(".debug_str").unwrap().data().unwrap();
+        let mut names = names.split(|&byte| byte == 0);
+        assert_eq!(names.any(|it| it == b"for_a_debugger"), is_kept, "{level}");
+    }
 }
 
 fn has_debug_info(workspace: &Workspace, profile: &str) -> bool {
