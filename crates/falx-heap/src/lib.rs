@@ -13,6 +13,7 @@
 
 pub mod allocator;
 pub mod borrows;
+mod granule;
 pub mod loan;
 mod map;
 pub mod page;

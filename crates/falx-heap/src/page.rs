@@ -12,8 +12,8 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::Rel
 use bytemuck::cast_slice;
 use falx_image::mirror::{GRANULE, GRANULE_WORDS, PAGE};
 use libmimalloc_sys as mi;
-use wide::u8x16;
 
+use crate::granule::Granule;
 use crate::scan::granule;
 
 /// A bit for each granule of a page.
@@ -147,7 +147,7 @@ impl Drop for Bytes {
 pub(crate) unsafe fn copy_opaquely(from: usize, to: &mut [u8]) {
     for (index, to) in to.as_chunks_mut::<GRANULE>().0.iter_mut().enumerate() {
         // SAFETY: by the caller's promise.
-        *to = unsafe { granule(from + index * GRANULE) }.to_array();
+        *to = unsafe { granule(from + index * GRANULE) }.bytes();
     }
 }
 
@@ -166,7 +166,7 @@ pub(crate) unsafe fn bytes_at(bytes: Range<usize>) -> Vec<u8> {
     copy[bytes.start - start..bytes.end - start].to_vec()
 }
 
-fn granule_at(page: &[u8], offset: usize) -> u8x16 {
+fn granule_at(page: &[u8], offset: usize) -> Granule {
     bytemuck::pod_read_unaligned(&page[offset..offset + GRANULE])
 }
 
@@ -179,10 +179,9 @@ pub fn differ(left: &[u8], right: &[u8], granules: &Granules) -> bool {
 pub fn send_changes(host: &[u8], granules: &Granules, shadow: &mut [u8], device: &mut [u8]) {
     for at in granules.offsets() {
         let new = granule_at(host, at);
-        let is_kept = new.simd_eq(granule_at(shadow, at));
-        let merged = is_kept.select(granule_at(device, at), new);
-        shadow[at..at + GRANULE].copy_from_slice(new.as_array());
-        device[at..at + GRANULE].copy_from_slice(merged.as_array());
+        let merged = new.changes_over(granule_at(shadow, at), granule_at(device, at));
+        shadow[at..at + GRANULE].copy_from_slice(&new.bytes());
+        device[at..at + GRANULE].copy_from_slice(&merged.bytes());
     }
 }
 
@@ -194,14 +193,14 @@ pub fn send_changes(host: &[u8], granules: &Granules, shadow: &mut [u8], device:
 pub unsafe fn take_changes(device: &[u8], shadow: &mut [u8], host: usize) {
     for at in (0..PAGE).step_by(GRANULE) {
         let new = granule_at(device, at);
-        let changed = !new.simd_eq(granule_at(shadow, at)).to_bitmask() as u16;
+        let changed = !new.matches(granule_at(shadow, at));
         if changed == 0 {
             continue;
         }
-        shadow[at..at + GRANULE].copy_from_slice(new.as_array());
+        shadow[at..at + GRANULE].copy_from_slice(&new.bytes());
         if changed == u16::MAX {
             // SAFETY: by the caller's promise.
-            unsafe { ((host + at) as *mut u8x16).write_unaligned(new) };
+            unsafe { ((host + at) as *mut Granule).write_unaligned(new) };
             continue;
         }
         for byte in ones(changed.into()) {

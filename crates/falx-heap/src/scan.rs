@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use falx_image::mirror::GRANULE;
 use falx_image::symbols::Symbols;
-use wide::u8x16;
 
+use crate::granule::Granule;
 use crate::map;
 
 /// Reads a granule that may hold padding, or be another thread's. The compiler assumes nothing of it.
@@ -13,9 +13,9 @@ use crate::map;
 /// # Safety
 /// `address` is a multiple of a granule, and is mapped.
 #[inline]
-pub unsafe fn granule(address: usize) -> u8x16 {
+pub unsafe fn granule(address: usize) -> Granule {
     // SAFETY: by the caller's promise.
-    unsafe { (address as *const u8x16).read_volatile() }
+    unsafe { (address as *const Granule).read_volatile() }
 }
 
 /// Knows an address by its two top bytes, which are zero, and by those below, which are not all zero.
@@ -71,7 +71,7 @@ impl Scanner {
         for address in (start..start + size).step_by(GRANULE) {
             // SAFETY: by the caller's promise.
             let bytes = unsafe { granule(address) };
-            zeros = zeros >> GRANULE | bytes.simd_eq(u8x16::ZERO).to_bitmask() << GRANULE;
+            zeros = zeros >> GRANULE | u32::from(bytes.matches(Granule::ZERO)) << GRANULE;
             let mut below = zeros << 2;
             for byte in 1..self.telling_bytes {
                 below &= zeros << (2 + byte);
@@ -108,7 +108,7 @@ mod tests {
     fn an_address_is_found_at_every_offset_whatever_surrounds_it() {
         for address in [0x7f12_0000_0000_usize, 0x0200_3456_7800, 0x0400_0010] {
             for (offset, filler) in (0..=40).flat_map(|it| [(it, 0), (it, 0xee)]) {
-                let mut granules = [u8x16::splat(filler); 3];
+                let mut granules = [Granule::new([filler; GRANULE]); 3];
                 let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut granules);
                 bytes[offset..offset + 8].copy_from_slice(&address.to_le_bytes());
                 let mut found = Vec::new();

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use falx_image::mirror::{GRANULE, PAGE};
 use rustc_hash::FxHashMap;
-use wide::u8x16;
 
+use crate::granule::Granule;
 use crate::map;
 use crate::page::{Bytes, Granules, copy_opaquely};
 use crate::scan::{Scanner, granule};
@@ -158,7 +158,7 @@ unsafe fn copy_steadily(from: usize, to: &mut [u8]) {
         unsafe {
             copy_opaquely(from, to);
             let mut copied = to.as_chunks::<GRANULE>().0.iter().enumerate();
-            if copied.all(|(index, it)| granule(from + index * GRANULE) == u8x16::from_array(*it)) {
+            if copied.all(|(index, it)| granule(from + index * GRANULE) == Granule::new(*it)) {
                 return;
             }
         }

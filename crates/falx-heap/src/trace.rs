@@ -7,8 +7,8 @@ use std::ops::Range;
 
 use falx_image::mirror::{GRANULE, PAGE};
 use rustc_hash::FxHashSet;
-use wide::u8x16;
 
+use crate::granule::Granule;
 use crate::page::Bytes;
 use crate::pause::Pause;
 use crate::scan::Scanner;
@@ -179,7 +179,7 @@ impl<'a> Trace<'a> {
 
     /// Notes the addresses in some bytes, for [`Self::follow`].
     pub(crate) fn scan_bytes(&mut self, bytes: &[u8]) {
-        let mut granules = vec![u8x16::ZERO; bytes.len().div_ceil(GRANULE)];
+        let mut granules = vec![Granule::ZERO; bytes.len().div_ceil(GRANULE)];
         bytemuck::cast_slice_mut(&mut granules)[..bytes.len()].copy_from_slice(bytes);
         // SAFETY: these are the vector's bytes.
         unsafe { self.scan(granules.as_ptr() as usize, size_of_val(&*granules)) };

@@ -6,12 +6,12 @@
 use std::cmp::Reverse;
 use std::env;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::hash::{BuildHasher, RandomState};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Once;
 use std::time::SystemTime;
 
-use tempfile::NamedTempFile;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128_with_seed};
 
 /// The bytes of the most recently used programs that are kept.
@@ -58,8 +58,10 @@ impl Cached {
     pub fn read(&self) -> Option<Vec<u8>> {
         let bytes = fs::read(self.path()).ok()?;
         let (checksum, binary) = bytes.split_first_chunk()?;
-        // A folder that cannot be written is still of use.
-        _ = File::open(self.path()).and_then(|file| file.set_modified(SystemTime::now()));
+        // A folder that cannot be written is still of use. Windows sets the time only of a file that is
+        // open for writing.
+        let file = File::options().write(true).open(self.path());
+        _ = file.and_then(|file| file.set_modified(SystemTime::now()));
         (*checksum == self.checksum(binary)).then(|| binary.to_vec())
     }
 
@@ -67,11 +69,13 @@ impl Cached {
         static PRUNED: Once = Once::new();
         fs::create_dir_all(&self.folder)?;
         PRUNED.call_once(|| prune(&self.folder, CAPACITY));
-        let mut file = NamedTempFile::new_in(&self.folder)?;
-        file.write_all(&self.checksum(binary))?;
-        file.write_all(binary)?;
-        file.persist(self.path())?;
-        Ok(())
+        // Its name is like the others', so one that a crash leaves behind is pruned in its turn.
+        let draft = self
+            .folder
+            .join(format!("{:032x}", RandomState::new().hash_one(self.key)));
+        let written = fs::write(&draft, [&self.checksum(binary), binary].concat());
+        (written.and_then(|()| fs::rename(&draft, self.path())))
+            .inspect_err(|_| _ = fs::remove_file(&draft))
     }
 }
 
@@ -92,7 +96,7 @@ fn prune(folder: &Path, capacity: u64) {
             .flatten()
             .filter_map(describe),
     );
-    files.sort();
+    files.sort_unstable();
     let mut total = 0;
     for (_, size, path) in files {
         total += size;
@@ -138,7 +142,9 @@ mod tests {
         for (seconds, cached) in (1..).zip(&all) {
             cached.write(&[0; 84]).unwrap();
             let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
-            File::open(cached.path())
+            File::options()
+                .write(true)
+                .open(cached.path())
                 .unwrap()
                 .set_modified(time)
                 .unwrap();

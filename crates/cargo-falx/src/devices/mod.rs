@@ -1,5 +1,8 @@
 //! `cargo falx devices`: lists this machine's devices, and says why any are missing.
 
+#[cfg(feature = "devices")]
+mod listing;
+
 use std::io::{self, Write};
 
 use anyhow::{Result, bail};
@@ -19,40 +22,33 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             extra.display()
         );
     }
-    let discovery = falx::discover();
-    let mut out = io::stdout().lock();
-    for device in &discovery.devices {
-        let gibibytes = device.memory() as f64 / f64::from(1 << 30);
-        let units = device.limits().compute_units;
-        let aspects = device.aspects().iter().map(|aspect| format!("{aspect:?}"));
-        writeln!(out, "{:9} {}", device.id(), device.name())?;
-        let mut all = discovery.devices.iter();
-        let first = all.find(|it| it.uuid().is_some() && it.uuid() == device.uuid());
-        if let Some(first) = first.filter(|&it| it != device) {
-            writeln!(out, "{:9} the same GPU as {}", "", first.id())?;
-        }
-        writeln!(out, "{:9} {gibibytes:.1} GiB, compute units: {units}", "")?;
-        writeln!(
-            out,
-            "{:9} aspects: {}",
-            "",
-            Vec::from_iter(aspects).join(", ")
-        )?;
-    }
-    for absence in &discovery.absent {
-        writeln!(
-            out,
-            "{:9} not available: {}",
-            absence.backend, absence.reason
-        )?;
-    }
-    writeln!(out, "\n{ADVICE}")?;
+    list()?;
+    writeln!(io::stdout(), "\n{ADVICE}")?;
     match check_toolchain() {
         Ok(None) => {}
         Ok(Some(warning)) => eprintln!("warning: {warning}"),
         Err(error) => eprintln!("warning: {error:#}"),
     }
     Ok(())
+}
+
+#[cfg(feature = "devices")]
+fn list() -> Result<()> {
+    Ok(listing::print()?)
+}
+
+/// The repository's alias builds the tool without the runtime, so this builds that when it is wanted.
+#[cfg(not(feature = "devices"))]
+fn list() -> Result<()> {
+    let package = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    let manifest = package.join("../../dev/falx-devices/Cargo.toml");
+    anyhow::ensure!(
+        manifest.is_file(),
+        "this cargo-falx was built without its feature `devices`; install it with its default features"
+    );
+    let mut cargo = crate::cargo::plain("run");
+    let listing = crate::cargo::output(cargo.arg("--manifest-path").arg(manifest))?;
+    Ok(write!(io::stdout(), "{listing}")?)
 }
 
 /// The warning that a build would give, if any.
