@@ -16,6 +16,11 @@ pub fn for_each<T: Send>(items: &mut [T], bytes: usize, work: impl Fn(&mut T) + 
     let parts = Mutex::new(items.chunks_mut(part));
     let next = || parts.lock().ok()?.next();
     let run = || std::iter::from_fn(next).flatten().for_each(&work);
+    on_threads(threads, &run);
+}
+
+/// This is not generic, because starting a thread is much code.
+fn on_threads(threads: usize, run: &(dyn Fn() + Sync)) {
     thread::scope(|scope| {
         for _ in 1..threads {
             // If no thread can be started, this one does all the work.

@@ -14,6 +14,11 @@ pub(super) fn symbol(name: &str) -> usize {
     symbol.expect("LLVM exports its C API").expose_provenance()
 }
 
+/// The [`symbol`] `name`, which is kept in `address`. A closure at each call would be compiled hundreds of times.
+pub(super) fn remembered(address: &OnceLock<usize>, name: &str) -> usize {
+    *address.get_or_init(|| symbol(name))
+}
+
 /// # Safety
 /// `F` is the type of the function at `address`.
 pub(super) unsafe fn function<F: Copy>(address: usize) -> F {

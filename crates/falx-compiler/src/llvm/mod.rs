@@ -9,7 +9,7 @@
 macro_rules! llvm {
     ($name:ident($($argument:expr),* $(,)?)) => {{
         static ADDRESS: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
-        let address = *ADDRESS.get_or_init(|| $crate::llvm::exports::symbol(stringify!($name)));
+        let address = $crate::llvm::exports::remembered(&ADDRESS, stringify!($name));
         // The branch that is never taken supplies the type, and leaves no symbol to be linked.
         let function = if false {
             let declared: unsafe extern "C" fn($(llvm!(@infer $argument)),*) -> _ = $crate::llvm::sys::$name;

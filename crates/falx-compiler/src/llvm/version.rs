@@ -40,7 +40,7 @@ pub(super) fn options() -> &'static [&'static CStr] {
 macro_rules! undeclared {
     ($name:ident($($argument:expr => $parameter:ty),*) -> $result:ty) => {{
         static ADDRESS: OnceLock<usize> = OnceLock::new();
-        let address = *ADDRESS.get_or_init(|| super::exports::symbol(stringify!($name)));
+        let address = super::exports::remembered(&ADDRESS, stringify!($name));
         type Function = unsafe extern "C" fn($($parameter),*) -> $result;
         #[allow(clippy::macro_metavars_in_unsafe)]
         // SAFETY: each use gives the signature in LLVM's headers, and passes live handles.

@@ -1,6 +1,5 @@
 //! The program's kernels as things to list, ask about and build ahead of time.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -39,14 +38,14 @@ impl Kernel {
     /// # Errors
     /// If the program's device code is of another version of falx.
     pub fn all() -> Result<Vec<Self>> {
-        let distinct: BTreeMap<u128, _> = sections::kernels()
-            .map(|it| (descriptor::key(it.id), it))
-            .collect();
-        let mut all: Vec<Self> = (distinct.into_values())
-            .map(|descriptor| backend::Kernel::of(descriptor).map(Self))
-            .collect::<Result<_>>()?;
-        all.sort_by_key(|kernel| kernel.name());
-        Ok(all)
+        let mut all = Vec::new();
+        for descriptor in sections::kernels() {
+            let kernel = Self(backend::Kernel::of(descriptor)?);
+            all.push((descriptor::key(descriptor.id), kernel));
+        }
+        all.sort_unstable_by_key(|(key, kernel)| (kernel.name(), *key));
+        all.dedup_by_key(|it| it.0);
+        Ok(all.into_iter().map(|it| it.1).collect())
     }
 
     /// The path of its closure, which starts with that of the enclosing function.

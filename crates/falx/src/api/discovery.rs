@@ -94,7 +94,7 @@ fn unknown(id: &str) -> crate::Error {
         valid.push(name.to_string());
         valid.extend(has_driver.then(|| format!("{name}:N")));
     }
-    valid.sort();
+    valid.sort_unstable();
     error!(
         DeviceUnavailable,
         "`{id}` names no device; with the Cargo features that falx was built with, the valid values are {}",

@@ -1,7 +1,6 @@
 //! A collection that stores objects class by class.
 
 use std::any::type_name;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
@@ -239,9 +238,9 @@ impl<D: ?Sized + 'static, const N: usize> fmt::Debug for Grouped<D, N> {
 /// A run for each class of a trait, by id.
 fn empty_runs(base: &Base) -> Vec<Run> {
     let classes = sections::classes().filter(|class| class.base == base.id);
-    let sizes: BTreeMap<u64, usize> = classes
-        .map(|it| (Class::short_id(key(it.id)), it.size))
-        .collect();
+    let mut sizes = Vec::from_iter(classes.map(|it| (Class::short_id(key(it.id)), it.size)));
+    sizes.sort_unstable();
+    sizes.dedup();
     let run = |(class, size): (u64, usize)| Run {
         class,
         offset: 0,

@@ -1,4 +1,6 @@
 //! A value for every byte of a buffer, stored once for each box in which it is the same.
+//!
+//! Each method of a `BTreeMap`, and each type of range, is much code for each `T`. So this uses few.
 
 use std::collections::BTreeMap;
 
@@ -68,7 +70,7 @@ impl<T: Clone + PartialEq> Regions<T> {
 /// The start of the slice that holds `at`.
 fn slice_at<T>(slices: &BTreeMap<usize, T>, at: usize) -> usize {
     slices
-        .range(..=at)
+        .range(0..at.saturating_add(1))
         .next_back()
         .map_or(0, |(&start, _)| start)
 }
@@ -95,8 +97,9 @@ impl<T: Clone + PartialEq> Tree<T> {
             return;
         }
         if let Self::Uniform(_) = self {
-            let uniform = std::mem::replace(self, Self::Cut(BTreeMap::new()));
-            *self = Self::Cut(BTreeMap::from([(0, uniform)]));
+            let mut slices = BTreeMap::new();
+            slices.insert(0, std::mem::replace(self, Self::Cut(BTreeMap::new())));
+            *self = Self::Cut(slices);
         }
         let Self::Cut(slices) = self else { return };
         let (start, end) = (area.start[axis], area.end[axis]);
@@ -122,8 +125,13 @@ impl<T: Clone + PartialEq> Tree<T> {
         for (_, slice) in slices.range_mut(first..end) {
             slice.change(axis + 1, area, change);
         }
+        self.fuse(first, end);
+    }
 
-        let nearby = slices.range(slice_at(slices, first.saturating_sub(1))..=end);
+    /// Fuses the equal slices among those from `first` to `end`, and their two neighbours.
+    fn fuse(&mut self, first: usize, end: usize) {
+        let Self::Cut(slices) = self else { return };
+        let nearby = slices.range(slice_at(slices, first.saturating_sub(1))..end.saturating_add(1));
         let repeats: smallvec::SmallVec<[usize; 2]> = (nearby.clone().zip(nearby.skip(1)))
             .filter_map(|((_, left), (&start, right))| (left == right).then_some(start))
             .collect();
@@ -131,10 +139,10 @@ impl<T: Clone + PartialEq> Tree<T> {
             slices.remove(&start);
         }
         if slices.len() == 1
-            && let Some(only) = slices.first_entry()
-            && let Self::Uniform(_) = only.get()
+            && let Self::Uniform(_) = slices[&0]
+            && let Some(only) = slices.remove(&0)
         {
-            *self = only.remove();
+            *self = only;
         }
     }
 }

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::{ControlFlow, Range};
 
+use rustc_hash::FxHashMap;
+
 use super::blocks::Block;
 use super::chart::Survey;
 use super::heap::Heap;
@@ -109,7 +111,7 @@ impl Heap {
     /// Costs a step for each store and zone, and one for each block of the zones that have changed.
     fn bind_all(&mut self, scatter: bool, binder: &mut Binder) -> Result<Atlas> {
         // A failure outlives the block that it was in, so a store that holds one is taken exactly.
-        let mut exact: BTreeMap<StoreId, Vec<Block>> = (self.stores.iter())
+        let mut exact: FxHashMap<StoreId, Vec<Block>> = (self.stores.iter())
             .filter(|(_, store)| store.buffer().holds_failure())
             .map(|(id, _)| (id as StoreId, Vec::new()))
             .collect();

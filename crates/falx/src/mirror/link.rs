@@ -21,6 +21,9 @@ const BATCH: usize = 2 << 20;
 /// Smaller copies gain less from pinned memory than pinning costs.
 const WORTH_PINNING: usize = 8 << 20;
 
+/// Copies a batch of items through a part of the stage.
+type CopyBatch<'a, T> = dyn Fn(&Link, &mut [(usize, T)], &mut [u8]) -> Result<()> + Sync + 'a;
+
 pub(super) struct Link {
     pub backend: Arc<dyn Backend>,
     /// How many bytes [`Self::write`] and [`Self::read`] have copied.
@@ -66,7 +69,15 @@ impl Link {
         route: Route,
         copies: impl IntoIterator<Item = (Range<usize>, usize)>,
     ) -> Result<()> {
-        let mut copies = copies.into_iter().peekable();
+        self.copy_all(route, &mut copies.into_iter())
+    }
+
+    fn copy_all(
+        &self,
+        route: Route,
+        copies: &mut dyn Iterator<Item = (Range<usize>, usize)>,
+    ) -> Result<()> {
+        let mut copies = copies.peekable();
         while let Some((mut from, to)) = copies.next() {
             while let Some((more, _)) =
                 copies.next_if(|(next, at)| (next.start, *at) == (from.end, to + from.len()))
@@ -112,7 +123,7 @@ impl Link {
         size: usize,
         fill: impl Fn(&mut T, &mut [u8]) + Sync,
     ) -> Result<()> {
-        self.in_batches(items, size, |link, batch, stage| {
+        self.in_batches(items, size, &|link, batch, stage| {
             let parts = batch.iter_mut().zip(stage.chunks_mut(size));
             parts.for_each(|((_, item), bytes)| fill(item, bytes));
             let staged = (stage.as_ptr() as usize..).step_by(size);
@@ -130,7 +141,7 @@ impl Link {
         size: usize,
         take: impl Fn(&mut T, &[u8]) + Sync,
     ) -> Result<()> {
-        self.in_batches(items, size, |link, batch, stage| {
+        self.in_batches(items, size, &|link, batch, stage| {
             let staged = (stage.as_mut_ptr() as usize..).step_by(size);
             link.copy(
                 Route::Down,
@@ -169,7 +180,7 @@ impl Link {
         &mut self,
         items: &mut [(usize, T)],
         size: usize,
-        copy: impl Fn(&Self, &mut [(usize, T)], &mut [u8]) -> Result<()> + Sync,
+        copy: &CopyBatch<T>,
     ) -> Result<()> {
         let bytes = items.len() * size;
         if bytes >= WORTH_PINNING && self.pin.is_none() {

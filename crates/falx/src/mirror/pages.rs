@@ -94,11 +94,20 @@ impl Pages {
         numbers: impl IntoIterator<Item = usize>,
         work: impl FnOnce(&mut [Box<Entry>]) -> R,
     ) -> R {
-        let numbers = numbers.into_iter();
-        let mut lent = Vec::from_iter(numbers.filter_map(|it| self.entries.remove(&it)));
+        let mut lent = self.lend(&mut numbers.into_iter());
         let result = work(&mut lent);
-        (self.entries).extend(lent.into_iter().map(|it| (it.number, it)));
+        self.take_back(lent);
         result
+    }
+
+    #[expect(clippy::vec_box, reason = "the entries go back in their boxes")]
+    fn lend(&mut self, numbers: &mut dyn Iterator<Item = usize>) -> Vec<Box<Entry>> {
+        Vec::from_iter(numbers.filter_map(|it| self.entries.remove(&it)))
+    }
+
+    #[expect(clippy::vec_box, reason = "as above")]
+    fn take_back(&mut self, lent: Vec<Box<Entry>>) {
+        (self.entries).extend(lent.into_iter().map(|it| (it.number, it)));
     }
 
     pub fn is_in_arena(&self, number: usize) -> bool {

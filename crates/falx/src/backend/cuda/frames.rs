@@ -3,8 +3,6 @@
 //! The driver tells their sizes only in its log, and only when it compiles. It says nothing when it
 //! finds the module in its own cache, so the sizes are kept in falx's.
 
-use std::cmp::Reverse;
-
 use falx_image::catalog::Needs;
 
 use crate::Result;
@@ -42,7 +40,8 @@ fn sizes(log: &str) -> Vec<usize> {
         before.rsplit(' ').next()?.parse().ok()
     };
     let mut all = Vec::from_iter(log.lines().filter_map(size));
-    all.sort_by_key(|&size| Reverse(size));
+    all.sort_unstable();
+    all.reverse();
     all
 }
 

@@ -133,6 +133,15 @@ pub struct Copy3D {
 
 const _: () = assert!(size_of::<PoolProperties>() == 88 && size_of::<Copy3D>() == 200);
 
+/// Any function of the driver. With one type, the code that finds them is compiled once.
+type Untyped = unsafe extern "system" fn();
+
+fn find(name: &str) -> Option<Untyped> {
+    // SAFETY: the caller gives it its type, and the library is never closed.
+    let function = unsafe { DRIVER.as_ref()?.get(name.as_bytes()) };
+    function.ok().map(|it| *it)
+}
+
 /// Each is looked up on its first call. One that the driver lacks is `CUDA_ERROR_NOT_FOUND`.
 macro_rules! functions {
     ($($name:ident($($parameter:ident: $Type:ty),*);)+) => {$(
@@ -140,12 +149,13 @@ macro_rules! functions {
         /// As the driver's documentation says.
         #[inline]
         pub unsafe fn $name($($parameter: $Type),*) -> CUresult {
-            static FUNCTION: LazyLock<Option<unsafe extern "system" fn($($Type),*) -> CUresult>> = LazyLock::new(|| {
-                // SAFETY: this is the function's type, and the library is never closed.
-                unsafe { DRIVER.as_ref()?.get(stringify!($name).as_bytes()) }.ok().map(|it| *it)
-            });
-            // SAFETY: by the caller's promise.
-            FUNCTION.map_or(CUDA_ERROR_NOT_FOUND, |function| unsafe { function($($parameter),*) })
+            type Typed = unsafe extern "system" fn($($Type),*) -> CUresult;
+            static FUNCTION: LazyLock<Option<Untyped>> = LazyLock::new(|| find(stringify!($name)));
+            match *FUNCTION {
+                // SAFETY: this is the function's type, and the rest is the caller's promise.
+                Some(it) => unsafe { std::mem::transmute::<Untyped, Typed>(it)($($parameter),*) },
+                None => CUDA_ERROR_NOT_FOUND,
+            }
         }
     )+};
 }
