@@ -1,10 +1,12 @@
 //! Which values are still needed after a call.
 
 use indexmap::{IndexMap, IndexSet};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::flow::in_order;
 use crate::llvm::{Block, Kind, Opcode, Value};
+
+type Live<'c> = IndexSet<Value<'c>, FxBuildHasher>;
 
 /// For each call in `function` that is `wanted`, the earlier values that are used after it.
 /// Variables are left out, since their addresses can be found again.
@@ -12,13 +14,15 @@ pub fn across<'c>(
     function: Value<'c>,
     wanted: impl Fn(Value<'c>) -> bool,
 ) -> IndexMap<Value<'c>, Vec<Value<'c>>> {
+    let wanted = |it: Value<'c>| it.is(Opcode::LLVMCall) && wanted(it);
     let blocks = in_order(function);
-    let mut at_start: FxHashMap<Block<'c>, IndexSet<Value<'c>>> = FxHashMap::default();
-    let (mut calls, mut has_grown) = (IndexMap::new(), true);
+    let mut at_start: FxHashMap<Block<'c>, Live<'c>> = FxHashMap::default();
+    let mut calls = IndexMap::new();
+    let mut has_grown = function.instructions().into_iter().any(wanted);
     while std::mem::take(&mut has_grown) {
         for &block in blocks.iter().rev() {
             let successors = block.successors();
-            let mut live: IndexSet<_> = successors
+            let mut live: Live<'c> = successors
                 .iter()
                 .filter_map(|next| at_start.get(next))
                 .flatten()
@@ -32,7 +36,7 @@ pub fn across<'c>(
             );
             for instruction in Vec::from_iter(block.instructions()).into_iter().rev() {
                 live.swap_remove(&instruction);
-                if instruction.is(Opcode::LLVMCall) && wanted(instruction) {
+                if wanted(instruction) {
                     calls.insert(instruction, live.iter().copied().collect());
                 }
                 if !instruction.is(Opcode::LLVMPHI) {
