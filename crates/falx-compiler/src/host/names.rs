@@ -24,7 +24,7 @@ pub fn of_type(ty: Metadata<'_>) -> String {
 pub fn through_alias<'c>(context: &'c Context, node: Metadata<'c>) -> Metadata<'c> {
     const TYPEDEF: u16 = 0x16;
     match node.type_tag() {
-        Some(TYPEDEF) => context.parts(node)[3].unwrap_or(node),
+        Some(TYPEDEF) => base(context, node).unwrap_or(node),
         _ => node,
     }
 }
@@ -52,13 +52,20 @@ pub fn is_union_of_variants(ty: Metadata<'_>) -> bool {
 
 /// The name of the variant that a member of such a union holds.
 pub fn variant<'c>(context: &'c Context, member: Metadata<'c>) -> Option<String> {
-    // Each node's base type, or its list of members.
-    let wrapper = context.parts(member)[3].filter(|it| it.type_tag().is_some())?;
-    let value = context
-        .parts(context.parts(wrapper)[4]?)
-        .first()
-        .copied()??;
-    Some(context.parts(value)[3]?.type_name())
+    let wrapper = base(context, member).filter(|it| it.type_tag().is_some())?;
+    let members = context
+        .parts(wrapper)
+        .into_iter()
+        .flatten()
+        .find(|it| it.is_tuple())?;
+    let value = context.parts(members).first().copied()??;
+    Some(base(context, value)?.type_name())
+}
+
+/// The type that an alias or a member has. It is the first node after the file, the scope and the name.
+fn base<'c>(context: &'c Context, node: Metadata<'c>) -> Option<Metadata<'c>> {
+    let mut parts = context.parts(node).into_iter().skip(3).flatten();
+    parts.find(|it| it.is_node())
 }
 
 fn respell(name: String) -> String {
@@ -152,6 +159,37 @@ impl Reader<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::llvm::testing::with_module;
+
+    /// A variable whose type is an alias of a primitive, and one whose type is the member for a variant.
+    const TYPES: &str = r#"
+        @number = global i32 0, !dbg !10
+        @variant = global i32 0, !dbg !20
+        !llvm.module.flags = !{!0}
+        !llvm.dbg.cu = !{!1}
+        !0 = !{i32 2, !"Debug Info Version", i32 3}
+        !1 = distinct !DICompileUnit(language: DW_LANG_Rust, file: !2, emissionKind: FullDebug, globals: !{!10, !20})
+        !2 = !DIFile(filename: "a.rs", directory: "")
+        !10 = !DIGlobalVariableExpression(var: !11, expr: !DIExpression())
+        !11 = distinct !DIGlobalVariable(name: "number", type: !12)
+        !12 = !DIDerivedType(tag: DW_TAG_typedef, name: "u32", file: !2, baseType: !13)
+        !13 = !DIBasicType(name: "unsigned __int32", size: 32, encoding: DW_ATE_unsigned)
+        !20 = !DIGlobalVariableExpression(var: !21, expr: !DIExpression())
+        !21 = distinct !DIGlobalVariable(name: "variant", type: !22)
+        !22 = !DIDerivedType(tag: DW_TAG_member, name: "variant1", baseType: !23, size: 32)
+        !23 = !DICompositeType(tag: DW_TAG_structure_type, name: "Variant1", size: 32, elements: !{!24})
+        !24 = !DIDerivedType(tag: DW_TAG_member, name: "value", baseType: !25, size: 32)
+        !25 = !DICompositeType(tag: DW_TAG_structure_type, name: "Some", size: 32, elements: !{})"#;
+
+    #[test]
+    fn aliases_and_variants_lead_to_their_types() {
+        with_module(TYPES, |module| {
+            let context = module.context;
+            let ty = |name| context.debug_type(module.variable(name).unwrap()).unwrap();
+            assert_eq!(through_alias(context, ty("number")).type_bits(), 32);
+            assert_eq!(variant(context, ty("variant")).as_deref(), Some("Some"));
+        });
+    }
 
     #[test]
     fn names_for_windows_are_spelled_as_the_others() {

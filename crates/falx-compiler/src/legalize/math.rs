@@ -3,7 +3,7 @@
 //! The shared passes link the stand-ins and leave the calls alone. A target that needs them calls
 //! [`bind`].
 
-use crate::llvm::{Module, Opcode, Result};
+use crate::llvm::{Context, Module, Opcode, Result, Type};
 use crate::stand_ins::{Flavor, find, mark_pure, paths};
 use crate::symbols::Symbols;
 
@@ -25,12 +25,10 @@ pub fn needed<'c>(
     Ok(names)
 }
 
-/// Turns instructions into the calls that they would be on the host. NVPTX's own `frem` is not
-/// exact, and it has no casts between floats and 128-bit integers.
-fn call_for_instructions(module: &Module<'_>) {
-    let context = module.context;
+/// The instructions that are calls on the host: each with its operands' type, its own, and its function.
+fn calls(context: &Context) -> [(Opcode, Type<'_>, Type<'_>, &'static str); 10] {
     let (f32, f64, i128) = (context.f32(), context.f64(), context.int(128));
-    let calls = [
+    [
         (Opcode::LLVMFRem, f32, f32, "fmodf"),
         (Opcode::LLVMFRem, f64, f64, "fmod"),
         (Opcode::LLVMSIToFP, i128, f32, "__floattisf"),
@@ -41,7 +39,13 @@ fn call_for_instructions(module: &Module<'_>) {
         (Opcode::LLVMFPToSI, f64, i128, "__fixdfti"),
         (Opcode::LLVMFPToUI, f32, i128, "__fixunssfti"),
         (Opcode::LLVMFPToUI, f64, i128, "__fixunsdfti"),
-    ];
+    ]
+}
+
+/// Turns instructions into the calls that they would be on the host. NVPTX's own `frem` is not
+/// exact, and it has no casts between floats and 128-bit integers.
+fn call_for_instructions(module: &Module<'_>) {
+    let (context, calls) = (module.context, calls(module.context));
     for instruction in module.instructions() {
         let (opcode, result) = (instruction.opcode(), instruction.ty());
         let call = calls.iter().find(|&&(kind, from, to, _)| {
@@ -52,6 +56,18 @@ fn call_for_instructions(module: &Module<'_>) {
             let function = module.declare(name, to.function(&vec![from; operands.len()]));
             mark_pure(module, function);
             instruction.replace(context.before(instruction).call(function, &operands));
+        }
+    }
+}
+
+/// Turns the calls for casts back into instructions. Windows passes these functions their 128-bit
+/// integers in a way that LLVM uses only for calls of its own making.
+pub fn restore_casts(module: &Module<'_>) {
+    let casts = calls(module.context).into_iter();
+    for (cast, _, to, name) in casts.filter(|it| it.0 != Opcode::LLVMFRem) {
+        for call in module.calls_to(name) {
+            let builder = module.context.before(call);
+            call.replace(builder.convert(cast, call.operand(0), to));
         }
     }
 }

@@ -95,7 +95,9 @@ macro_rules! precision {
                     let worst = (0..inputs.len()).max_by_key(|&i| ulps(i)).unwrap();
                     let line = format!("{name}: {} ulps at {:?}", ulps(worst), inputs[worst]);
                     println!("{line}");
-                    too_far.extend((ulps(worst) > documented(name, $column)).then_some(line));
+                    // There the host computes it with `pow`.
+                    let is_bounded = !(cfg!(windows) && name == "powi");
+                    too_far.extend((is_bounded && ulps(worst) > documented(name, $column)).then_some(line));
                 }
                 assert!(too_far.is_empty(), "{too_far:#?}");
             }

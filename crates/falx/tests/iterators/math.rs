@@ -46,7 +46,9 @@ macro_rules! compare {
                 let Some(q) = discrete_queue() else { return };
                 let arguments = arguments();
                 let (host, device) = (results(&cpu(), &arguments), results(&q, &arguments));
-                let differences = TEXTS.iter().enumerate().filter_map(|(column, text)| {
+                // There the host computes it with `pow`.
+                let columns = TEXTS.iter().enumerate().filter(|it| !(cfg!(windows) && it.1.contains("powi")));
+                let differences = columns.filter_map(|(column, text)| {
                     let pairs = host.iter().zip(&device).map(|(a, b)| (a[column], b[column]));
                     // Rust leaves the bits of a NaN open.
                     let differ = |a: F, b: F| a.to_bits() != b.to_bits() && !(a.is_nan() && b.is_nan());

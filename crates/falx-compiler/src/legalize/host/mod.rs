@@ -6,6 +6,7 @@ use falx_image::group::Fibers;
 use falx_image::launch::{Launch, Work};
 
 use super::implicit::forget_effects;
+use super::math;
 use crate::analysis::stack;
 use crate::descriptors::Signature;
 use crate::host::Host;
@@ -83,6 +84,7 @@ pub fn emit<'c>(host: Host, machine: &Machine, module: &Module<'c>) -> Result<(V
             copy.set_name(&format!("{}.image", copy.name()));
         }
     }
+    math::restore_casts(module);
     module.set_assembly(host.processor().escape().assembly);
     let (object, frames) = machine.emit_with_frames(module)?;
     // The entry always has one.
@@ -116,6 +118,26 @@ pub fn emit<'c>(host: Host, machine: &Machine, module: &Module<'c>) -> Result<(V
 mod tests {
     use super::*;
     use crate::llvm::testing::with_module;
+
+    #[test]
+    fn a_call_for_a_wide_cast_is_made_as_llvm_would_make_it() {
+        let object = |cast: &str| {
+            let text = format!(
+                "declare float @__floattisf(i128)
+                define float @convert(i128 %wide) {{
+                  %float = {cast}
+                  ret float %float
+                }}"
+            );
+            with_module(&text, |module| {
+                let machine = Host::Windows.hasty_machine().unwrap();
+                machine.adopt(module);
+                emit(Host::Windows, &machine, module).unwrap().0
+            })
+        };
+        let called = object("call float @__floattisf(i128 %wide)");
+        assert!(called == object("sitofp i128 %wide to float"));
+    }
 
     #[test]
     fn the_depth_counts_what_is_spilled() {
