@@ -60,8 +60,3 @@ __asm__(".globl __chkstk, ___chkstk_ms\n"
         "   pop %rax\n"
         "   pop %rcx\n"
         "   ret\n");
-
-// mingw-w64 imports these without giving them the usual symbols.
-#define IMPORTED(name) __asm__(".globl " #name "\n" #name ": jmp *__imp_" #name "(%rip)")
-IMPORTED(lgamma);
-IMPORTED(lgammaf);
