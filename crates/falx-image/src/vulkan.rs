@@ -70,6 +70,10 @@ pub enum Setting {
     /// 1 for lavapipe, and otherwise 0. It loads from an address that a whole sub-group shares even in code that none of
     /// it runs. With 1, each address has a term that is zero, but that the driver takes to differ between threads.
     HidesUniformity,
+    /// 255 for NVIDIA's driver, and otherwise 0. That driver turns some idioms into LLVM's intrinsics, and then fails on
+    /// those or gets them wrong: comparisons with three results, products that overflow, arithmetic that saturates, and
+    /// changes of a float's sign. These bits of the frame's address, which are zero, are mixed into each.
+    Disguises,
     /// 1 if the device's quotients of floats are Rust's, and otherwise 0.
     DividesExactly,
     /// 1 if the device's estimates of powers, logarithms, sines, reciprocals and roots are those of NVIDIA's GPUs, and

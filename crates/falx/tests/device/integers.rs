@@ -103,6 +103,15 @@ fn words_of_every_size_divide() {
 }
 
 #[test]
+fn a_word_has_no_remainder_by_a_one_that_is_fixed_at_launch() {
+    let one = std::hint::black_box(1u64);
+    let inputs = [0, 1, 7, 1 << 32, (1 << 33) + 3, u64::MAX];
+    agree(&inputs, move |x| {
+        (x % one, x / one, if x >= one { x - one } else { x })
+    });
+}
+
+#[test]
 fn neighbouring_remainders_lead_to_different_cells() -> falx::Result<()> {
     let (q, side) = (crate::support::queue(), std::hint::black_box(7));
     let places = falx::Buffer::from_vec(vec![[2usize, 6], [usize::MAX - 1, 1 << 40]]);

@@ -245,6 +245,10 @@ impl Setup {
             (Setting::LocalBytes, self.local_bytes + LOCAL_EXTRA),
             (Setting::SubGroupSize, self.sub_group_size),
             (Setting::HidesUniformity, description.is_lavapipe.into()),
+            (
+                Setting::Disguises,
+                255 * usize::from(description.has_nvidias_driver),
+            ),
             (Setting::DividesExactly, divides_exactly.into()),
             (
                 Setting::HasFineEstimates,

@@ -403,27 +403,25 @@ impl Writer {
 
     /// Writes what the start of a function needs if it may load.
     pub fn prepare_loads(&self) {
-        let start = self.constant(INT, offset_of!(Frame, address) as u64 / 4);
-        let unknown = self.and(
-            self.load_word(Space::Frame, start),
-            self.setting(Setting::HidesUniformity),
-        );
-        let zero = self.and(self.lane(), unknown);
+        let zero = self.and(self.lane(), self.unknown_zero(Setting::HidesUniformity));
         self.shader().zero = Some(self.resize(zero, 64, false));
     }
 
-    /// The same integer, in a form that a driver cannot see through.
-    ///
-    /// NVIDIA's driver turns some idioms into LLVM's intrinsics, and then fails on those or gets them wrong. They are
-    /// comparisons with three results, products that overflow, arithmetic that saturates, and changes of a float's sign.
+    /// The same integer, in a form that the driver cannot see through if it [needs that](Setting::Disguises).
     pub fn disguise(&self, x: Scalar) -> Scalar {
         if !self.is_shader() {
             return x;
         }
+        self.xor(
+            x,
+            self.resize(self.unknown_zero(Setting::Disguises), x.bits(), false),
+        )
+    }
+
+    /// Zero, which a driver can tell only if `setting` is zero too.
+    fn unknown_zero(&self, setting: Setting) -> Scalar {
         let start = self.constant(INT, offset_of!(Frame, address) as u64 / 4);
-        let address = self.load_word(Space::Frame, start);
-        let zero = self.and(address, self.like(address, 0xff));
-        self.xor(x, self.resize(zero, x.bits(), false))
+        self.and(self.load_word(Space::Frame, start), self.setting(setting))
     }
 
     fn hidden(&self, kind: Kind, access: Access) -> Access {

@@ -60,6 +60,12 @@ impl Writer {
             // Vulkan leaves the remainder of a negative number undefined.
             (SRem, &[a, b]) => return self.sub(a, self.mul(self.op(SDiv, kind, operands), b)),
             (UDiv | UMod | SDiv, &[a, b]) if kind == WORD => return self.divide_words(op, a, b),
+            // Any choice between words may become a saturating subtraction once the pipeline's constants are known.
+            (Select, &[test, a, b])
+                if kind == WORD && self.known(a).and(self.known(b)).is_none() =>
+            {
+                return self.plain_op(op, kind, &[self.disguise(test), a, b]);
+            }
             (BitCount, &[x]) if kind != INT => {
                 let halves = self.regroup(&[self.resize(x, x.bits().max(32), false)], INT);
                 let counts = halves.into_iter().map(|it| self.op(op, INT, &[it]));
