@@ -163,7 +163,7 @@ pub(crate) struct Chip {
     pub uuid: Option<[u8; 16]>,
     /// Whether it shares the host's memory. Any other GPU is taken to be faster.
     pub is_integrated: bool,
-    /// Whether the user may have meant to keep the program off it. It is then used only by name.
+    /// Whether it is used only by name: the user may have meant to keep the program off it, or its driver may crash.
     pub is_withheld: bool,
     /// Whether it may leave a group unfinished for as long as later ones wait for it.
     pub may_starve_groups: bool,

@@ -37,6 +37,8 @@ pub(super) struct Description {
     /// NVIDIA's own, and not Mesa's for the same GPUs.
     pub has_nvidias_driver: bool,
     pub is_lavapipe: bool,
+    /// Whether its driver is known to end the process on some valid shaders, as Mesa's for Apple's GPUs does.
+    pub may_crash: bool,
     /// Whether it promises to bring a sub-group together wherever the ways of a branch meet.
     pub reconverges: bool,
     pub uuid: [u8; 16],
@@ -167,6 +169,7 @@ impl Description {
                 false => DeviceKind::Gpu,
             },
             is_integrated,
+            may_crash: answers.v12.driver_id == vk::DriverId::MESA_AGXV,
             is_lavapipe: answers.v12.driver_id == vk::DriverId::MESA_LLVMPIPE,
             is_nvidias: base.vendor_id == NVIDIA,
             has_nvidias_driver: answers.has_nvidias_driver(),
@@ -240,7 +243,8 @@ impl Description {
                 uuid: (self.kind == DeviceKind::Gpu).then_some(self.uuid),
                 is_integrated: self.is_integrated,
                 // That variable is how people and clusters hand out NVIDIA's GPUs, and Vulkan ignores it.
-                is_withheld: self.is_nvidias && env::var_os("CUDA_VISIBLE_DEVICES").is_some(),
+                is_withheld: self.is_nvidias && env::var_os("CUDA_VISIBLE_DEVICES").is_some()
+                    || self.may_crash,
                 // The same hardware runs groups for CUDA, whose own libraries rely on this.
                 may_starve_groups: !self.is_nvidias,
             },
