@@ -4,7 +4,7 @@
 //! are given is the host's, or is tagged, and the pointers that they make are the device's.
 
 use std::mem::offset_of;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use falx_image::failure::Cause;
@@ -12,6 +12,7 @@ use falx_image::launch::Heap;
 use falx_image::mirror::{ADDRESS_BITS, GRANULE, PAGE, TABLE_PAGES, TABLES, TAG, hash, is_tagged};
 use falx_image::mirror::{Arena, Atomic, Callee, Context, Header, Preamble, Record, Table};
 
+use crate::heap::Word;
 use crate::intrinsics::launch;
 use crate::{fail, memory};
 
@@ -26,12 +27,24 @@ pub(crate) fn fixed(place: usize) -> usize {
     unsafe { *header.wrapping_add(place).cast() }
 }
 
-/// The word at a place of the mirror that work-items change.
+/// A place of the mirror that work-items change.
+#[inline(always)]
+fn changing(place: usize) -> *mut u8 {
+    memory::atomic(launch().mirror.cast(), size_of::<usize>()).wrapping_add(place)
+}
+
+/// The number at such a place.
 #[inline(always)]
 pub(crate) fn shared(place: usize) -> &'static AtomicU64 {
-    let header = memory::atomic(launch().mirror.cast(), size_of::<usize>());
+    // SAFETY: callers pass the places that the header gives.
+    unsafe { AtomicU64::from_ptr(changing(place).cast()) }
+}
+
+/// The word of a map at such a place.
+#[inline(always)]
+pub(crate) fn map_word(place: usize) -> &'static Word {
     // SAFETY: as above.
-    unsafe { AtomicU64::from_ptr(header.wrapping_add(place).cast()) }
+    unsafe { &*changing(place).cast() }
 }
 
 /// The place of a field of the [`Arena`], or with `context` of the [`Context`].
@@ -124,7 +137,7 @@ fn arena_bit(address: usize, map: usize) -> Option<bool> {
     let within = address.wrapping_sub(fixed(place!(start)));
     (within < fixed(place!(size))).then(|| {
         let block = within / Heap::BLOCK;
-        shared(fixed(map).wrapping_add(block / 64 * 8)).load(Relaxed) >> (block % 64) & 1 != 0
+        map_word(fixed(map).wrapping_add(block / 64 * 8)).load() >> (block % 64) & 1 != 0
     })
 }
 

@@ -4,10 +4,8 @@
 //! calls of [`plain`] and [`value`], and the host formats the values.
 
 use std::fmt::{self, Arguments, Formatter};
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
-use falx_image::output::{ALIGN, COUNT_SIZE, Piece, Sink};
+use falx_image::output::{ALIGN, Count, Piece, Sink};
 use falx_image::{float, message};
 
 use crate::fail;
@@ -96,29 +94,33 @@ pub fn value_to_record(style: u8, precision: u8, bits: u64) {
     }
 }
 
-/// Adds a piece to the print buffer.
+/// Adds to the print buffer.
 #[cold]
 #[inline(never)]
 pub fn to_output(sink: Sink, bytes: &[u8]) {
     let output = launch().output;
-    let size = size_of::<Piece>() + bytes.len().next_multiple_of(ALIGN);
     // SAFETY: the buffer starts with the count, which is only used atomically during the launch.
-    let count = unsafe { AtomicU64::from_ptr(output.base.cast()) };
-    let start = COUNT_SIZE + count.fetch_add(size as u64, Relaxed) as usize;
-    let room = output.size.saturating_sub(start);
-    let header = Piece {
-        item: item_index(),
-        sink: sink as u32,
-        len: bytes.len().try_into().unwrap_or(u32::MAX),
-    };
-    // SAFETY: the addition gave this work-item `size` bytes at `start`, of which `room` exist.
-    unsafe {
-        if room >= size_of::<Piece>() {
-            output.base.add(start).cast::<Piece>().write(header);
-        }
-        if room >= size {
-            let body = output.base.add(start + size_of::<Piece>());
-            body.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+    let count: &Count = unsafe { &*output.base.cast() };
+    for bytes in bytes.chunks(Piece::LONGEST) {
+        let size = size_of::<Piece>() + bytes.len().next_multiple_of(ALIGN);
+        let Some(start) = count.take(size, output.size) else {
+            continue;
+        };
+        let room = output.size.saturating_sub(start);
+        let header = Piece {
+            item: item_index(),
+            sink: sink as u32,
+            len: bytes.len() as u32,
+        };
+        // SAFETY: this work-item has been given `size` bytes at `start`, of which `room` exist.
+        unsafe {
+            if room >= size_of::<Piece>() {
+                output.base.add(start).cast::<Piece>().write(header);
+            }
+            if room >= size {
+                let body = output.base.add(start + size_of::<Piece>());
+                body.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            }
         }
     }
 }

@@ -109,9 +109,9 @@ pub struct Arena {
     /// The same, for those that the host has adopted.
     pub adopted: usize,
     /// How many words of the maps have ever been used at the bottom, and at the top.
-    pub extents: [u64; 2],
-    /// How many blocks are in use there.
-    pub loads: [u64; 2],
+    pub extents: [u32; 2],
+    /// How many blocks are in use there. These may wrap, since they only say where to look for room first.
+    pub loads: [u32; 2],
 }
 
 /// A hash table of the changes that a launch has made to the counts of the host's `Arc`s. Its slots

@@ -8,15 +8,15 @@ use std::mem::offset_of;
 use std::ptr::null_mut;
 use std::slice;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, fence};
+use std::sync::atomic::{AtomicU32, fence};
 
 use falx_image::launch::Heap;
 use falx_image::mirror::{self, Context, Header, Record, TAG, is_tagged};
 
-use super::{Claim, LAST_TRIES, PAGE, below, free_runs, run, stir, take_words};
+use super::{Claim, LAST_TRIES, PAGE, Word, below, free_runs, run, stir, take_words};
 use crate::fail;
 use crate::intrinsics::item_index;
-use crate::mirror::{fixed, granule_bit, shared, translated};
+use crate::mirror::{fixed, granule_bit, map_word, translated};
 
 /// Claims of more blocks than this are made from the top, where small ones do not break up the words.
 const MOST_AT_BOTTOM: u32 = 8;
@@ -27,11 +27,11 @@ const LEAST_WINDOW: usize = 32;
 
 struct Arena<'a> {
     start: usize,
-    used: &'a [AtomicU64],
-    starts: *const AtomicU64,
-    adopted: *const AtomicU64,
-    extents: &'a [AtomicU64; 2],
-    loads: &'a [AtomicU64; 2],
+    used: &'a [Word],
+    starts: *const Word,
+    adopted: *const Word,
+    extents: &'a [AtomicU32; 2],
+    loads: &'a [AtomicU32; 2],
 }
 
 impl Claim {
@@ -73,18 +73,16 @@ impl Arena<'_> {
         };
         // Work-items that meet in one word start at different bits, and then all succeed.
         let word = words.first().ok_or(1usize)?;
-        let used = word.load(Relaxed);
+        let used = word.load();
         let free = free_runs(used, blocks);
         if free == 0 || is_choosy && used == 0 && blocks < u64::BITS {
             return Err(1);
         }
         let bit = (free.rotate_right(turn).trailing_zeros() + turn) % u64::BITS;
-        let (wanted, used) = (run(bit, blocks), word.fetch_or(run(bit, blocks), Relaxed));
-        if used & wanted != 0 {
-            word.fetch_and(!(wanted & !used), Relaxed);
-            return Err(0);
+        match word.take(run(bit, blocks)) {
+            true => Ok(first * 64 + bit as usize),
+            false => Err(0),
         }
-        Ok(first * 64 + bit as usize)
     }
 
     /// `pause` is called often during a long search.
@@ -97,7 +95,8 @@ impl Arena<'_> {
         );
         let places = words.checked_sub(count)? + 1;
         // While nothing is freed, the load is just where the next claim fits.
-        let load = (self.loads[end].fetch_add(claim.blocks(), Relaxed) as i64).max(0) as usize;
+        let load = self.loads[end].fetch_add(claim.blocks() as u32, Relaxed);
+        let load = (load as i32).max(0) as usize;
         let mut window = (load / 64 * 3 / 2 + count + LEAST_WINDOW).min(places);
         let (mut depth, mut random) = (load / 64, item ^ (load as u64).rotate_left(32));
         let (mut turn, mut tries, mut tries_left) = (load as u32 % 64, 0, LAST_TRIES);
@@ -115,7 +114,7 @@ impl Arena<'_> {
                 pause();
                 depth += skip;
                 if depth >= places {
-                    self.loads[end].fetch_sub(claim.blocks(), Relaxed);
+                    self.loads[end].fetch_sub(claim.blocks() as u32, Relaxed);
                     return None;
                 }
                 continue;
@@ -130,12 +129,12 @@ impl Arena<'_> {
                 below(window, random)
             };
         };
-        if self.extents[end].load(Relaxed) < (depth + count) as u64 {
-            self.extents[end].fetch_max((depth + count) as u64, Relaxed);
+        if self.extents[end].load(Relaxed) < (depth + count) as u32 {
+            self.extents[end].fetch_max((depth + count) as u32, Relaxed);
         }
         fence(Acquire);
         // SAFETY: all the maps have one length.
-        unsafe { &*self.starts.add(block / 64) }.fetch_or(1 << (block % 64), Relaxed);
+        unsafe { &*self.starts.add(block / 64) }.set(1 << (block % 64));
         Some(self.start + block * Heap::BLOCK)
     }
 
@@ -149,15 +148,14 @@ impl Arena<'_> {
         let words = block / 64..block / 64 + count;
         // SAFETY: all the maps have one length, and the block is within it.
         unsafe {
-            (*self.starts.add(block / 64)).fetch_and(!bits, Relaxed);
-            if (*self.adopted.add(block / 64)).load(Relaxed) & bits != 0 {
-                (words.clone())
-                    .for_each(|it| _ = (*self.adopted.add(it)).fetch_and(!bits, Relaxed));
+            (*self.starts.add(block / 64)).clear(bits);
+            if (*self.adopted.add(block / 64)).load() & bits != 0 {
+                (words.clone()).for_each(|it| (*self.adopted.add(it)).clear(bits));
             }
             fence(Release);
-            words.for_each(|it| _ = self.used.get_unchecked(it).fetch_and(!bits, Relaxed));
+            words.for_each(|it| self.used.get_unchecked(it).clear(bits));
         }
-        self.loads[usize::from(claim.is_at_top())].fetch_sub(claim.blocks(), Relaxed);
+        self.loads[usize::from(claim.is_at_top())].fetch_sub(claim.blocks() as u32, Relaxed);
     }
 
     #[inline]
@@ -169,10 +167,10 @@ impl Arena<'_> {
 #[inline(always)]
 fn arena() -> Arena<'static> {
     let field = |offset| offset_of!(Header, arena) + offset;
-    let map = |offset| std::ptr::from_ref(shared(fixed(field(offset))));
+    let map = |offset| std::ptr::from_ref(map_word(fixed(field(offset))));
     // SAFETY: the header has two of each counter, and the maps have a word for each page.
     unsafe {
-        let pair = |offset| &*std::ptr::from_ref(shared(field(offset))).cast();
+        let pair = |offset| &*std::ptr::from_ref(map_word(field(offset))).cast();
         let size = fixed(field(offset_of!(mirror::Arena, size)));
         Arena {
             start: fixed(field(offset_of!(mirror::Arena, start))),
@@ -225,7 +223,7 @@ pub unsafe fn free(pointer: *mut u8, size: usize, align: usize) {
         arena.free(address, size, align);
     } else if crate::mirror::offset(address) != 0 {
         let (word, bit) = granule_bit(address, offset_of!(Record, freed));
-        shared(word).fetch_or(bit, Relaxed);
+        map_word(word).set(bit);
     }
 }
 
@@ -257,7 +255,7 @@ mod tests {
     use super::*;
 
     fn with_arena(words: usize, test: impl FnOnce(&Arena)) {
-        let maps = [(); 3].map(|()| Vec::from_iter((0..words).map(|_| AtomicU64::new(0))));
+        let maps = [(); 3].map(|()| Vec::from_iter((0..words).map(|_| Word::default())));
         test(&Arena {
             start: 1 << 30,
             used: &maps[0],
@@ -289,14 +287,15 @@ mod tests {
                 }
             }
             let needed: usize = live.values().map(|it| it.0).sum();
-            let extent: u64 = arena.extents.iter().map(|it| it.load(Relaxed)).sum();
+            let extent: u32 = arena.extents.iter().map(|it| it.load(Relaxed)).sum();
             assert!(
                 extent as usize * PAGE < 8 * needed,
                 "{extent} words for {needed}"
             );
             live.into_iter()
                 .for_each(|(at, (size, align))| arena.free(at, size, align));
-            assert!((arena.used.iter().chain(arena.loads)).all(|it| it.load(Relaxed) == 0));
+            assert!(arena.used.iter().all(|it| it.load() == 0));
+            assert!(arena.loads.iter().all(|it| it.load(Relaxed) == 0));
         });
     }
 

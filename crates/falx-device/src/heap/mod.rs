@@ -7,14 +7,16 @@
 //! top. A full scan comes last, so an allocation fails only when there is no room.
 
 pub mod arena;
+mod word;
 
 use std::ptr::null_mut;
 use std::slice;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU64, fence};
+use std::sync::atomic::{AtomicU32, fence};
 
 use falx_image::launch::Heap;
 
+pub(crate) use self::word::Word;
 use crate::fail;
 use crate::intrinsics::{item_index, launch};
 
@@ -51,10 +53,10 @@ impl Claim {
 
 /// A heap, as one work-item sees it.
 struct Pages<'a> {
-    map: &'a [AtomicU64],
+    map: &'a [Word],
     start: *mut u8,
     /// The page where this work-item or a neighbour last found room, plus one.
-    hint: &'a AtomicU64,
+    hint: &'a AtomicU32,
     item: u64,
 }
 
@@ -63,16 +65,16 @@ impl Pages<'_> {
     /// `heap` is as [`Heap`] says, and outlives the result.
     #[inline]
     unsafe fn new(heap: Heap, item: u64) -> Option<Self> {
-        let count = heap.map_size() / size_of::<u64>();
+        let count = heap.map_size() / size_of::<Word>();
         // SAFETY: the map is aligned and zeroed, and is only used atomically.
-        let words: &[AtomicU64] = unsafe { slice::from_raw_parts(heap.base.cast(), count) };
+        let words: &[Word] = unsafe { slice::from_raw_parts(heap.base.cast(), count) };
         let offset = (heap.base.addr() + heap.map_size()).next_multiple_of(PAGE) - heap.base.addr();
         // The words that would cover the map's own pages are free to hold hints.
         let (hints, map) = words.split_at_checked(offset.div_ceil(PAGE))?;
         Some(Self {
             map,
             start: heap.base.wrapping_add(offset),
-            hint: hints.get((item as usize / 32).checked_rem(hints.len())?)?,
+            hint: &hints.get((item as usize / 32).checked_rem(hints.len())?)?.0[0],
             item,
         })
     }
@@ -88,15 +90,10 @@ impl Pages<'_> {
     fn take_blocks(&self, page: usize, blocks: u32, insist: bool) -> Option<*mut u8> {
         let word = self.map.get(page)?;
         loop {
-            let used = word.load(Relaxed);
-            let free = free_runs(used, blocks);
+            let free = free_runs(word.load(), blocks);
             let first = (free != 0).then_some(free.trailing_zeros())?;
-            let wanted = used | run(first, blocks);
-            if word
-                .compare_exchange(used, wanted, Relaxed, Relaxed)
-                .is_ok()
-            {
-                self.hint.store(page as u64 + 1, Relaxed);
+            if word.take(run(first, blocks)) {
+                self.hint.store((page + 1) as u32, Relaxed);
                 return Some(self.address(page, first));
             }
             insist.then_some(())?;
@@ -136,7 +133,7 @@ impl Pages<'_> {
             Claim::Pages(count) => self.map.len().checked_div(count)?,
         };
 
-        let mut random = self.item ^ hint.rotate_left(32);
+        let mut random = self.item ^ u64::from(hint) << 32;
         let (mut window, mut tries_left) = (crowd.min(places / 8).max(1), LAST_TRIES);
         while tries_left > 0 {
             random = stir(random);
@@ -145,7 +142,7 @@ impl Pages<'_> {
                 Claim::Blocks(blocks) => self.take_blocks(place, blocks, false),
                 Claim::Pages(count) => {
                     // Only varies the next search: a large allocation leaves no room behind it.
-                    self.hint.store(random, Relaxed);
+                    self.hint.store((random >> 32) as u32, Relaxed);
                     self.take_pages(place * count, count, align).ok()
                 }
             };
@@ -179,9 +176,7 @@ impl Pages<'_> {
             Claim::Blocks(blocks) => (1, run((offset % PAGE / Heap::BLOCK) as u32, blocks)),
             Claim::Pages(count) => (count, u64::MAX),
         };
-        for word in words.take(count) {
-            word.fetch_and(!bits, Relaxed);
-        }
+        words.take(count).for_each(|word| word.clear(bits));
     }
 }
 
@@ -200,14 +195,13 @@ fn free_runs(used: u64, blocks: u32) -> u64 {
 
 /// Takes all of these words. Fails with how many, from the highest, rule out any run that holds them all.
 #[inline]
-fn take_words(words: &[AtomicU64]) -> Result<(), usize> {
-    if let Some(used) = words.iter().position(|word| word.load(Relaxed) != 0) {
+fn take_words(words: &[Word]) -> Result<(), usize> {
+    if let Some(used) = words.iter().position(|word| word.load() != 0) {
         return Err(words.len() - used);
     }
-    let take = |word: &&AtomicU64| word.compare_exchange(0, u64::MAX, Relaxed, Relaxed).is_ok();
-    let taken = words.iter().take_while(take).count();
+    let taken = words.iter().take_while(|word| word.take(u64::MAX)).count();
     if taken < words.len() {
-        (words.iter().take(taken)).for_each(|word| word.store(0, Relaxed));
+        (words.iter().take(taken)).for_each(|word| word.clear(u64::MAX));
         return Err(words.len() - taken);
     }
     Ok(())
@@ -338,7 +332,7 @@ mod tests {
             for (start, size, align) in live {
                 pages.free(start, size, align);
             }
-            assert!(pages.map.iter().all(|word| word.load(Relaxed) == 0));
+            assert!(pages.map.iter().all(|word| word.load() == 0));
         });
     }
 

@@ -150,7 +150,7 @@ pub struct StackSize(pub usize);
 #[derive(Clone, Copy, Debug)]
 pub struct HeapSize(pub usize);
 
-/// The bytes that a launch may print, with some overhead for each piece. The default is 1 MiB.
+/// The bytes that a launch may print, with some overhead for each piece. The default is 1 MiB, and the most 16 GiB.
 ///
 /// ```
 /// use falx::options::PrintBufferSize;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use falx_image::descriptor;
 use falx_image::inputs::Inputs;
-use falx_image::output::Printed;
+use falx_image::output::{self, Printed};
 use parking_lot::Mutex;
 
 use super::accessor::Binder;
@@ -50,7 +50,9 @@ impl Room {
         match (error.kind(), stack.unwrap_or(Sizes::DEVICE_STACK), needed) {
             (ErrorKind::StackOverflow, size @ ..MOST_STACK, _) => *stack = Some(4 * size),
             (ErrorKind::HeapExhausted, ..) if *heap < memory => *heap *= 8,
-            (ErrorKind::LimitExceeded, _, Some(needed)) => *output = 2 * needed as usize,
+            (ErrorKind::LimitExceeded, _, Some(needed)) if *output < output::MAX_SIZE => {
+                *output = 2 * needed as usize
+            }
             _ => return false,
         }
         true

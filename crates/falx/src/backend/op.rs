@@ -7,7 +7,7 @@ use std::sync::Arc;
 use falx_image::failure::Failure;
 use falx_image::group::Group;
 use falx_image::launch::{GATES, Heap, Launch, Status};
-use falx_image::output::{COUNT_SIZE, Output, Printed};
+use falx_image::output::{COUNT_SIZE, MAX_SIZE, Output, Printed};
 use parking_lot::Mutex;
 
 use super::memory::bytes_of;
@@ -155,7 +155,7 @@ impl Call {
 
     /// The size of its print buffer, which has room at least for the count at its start.
     pub fn output_size(&self) -> usize {
-        self.sizes.output.max(COUNT_SIZE)
+        self.sizes.output.clamp(COUNT_SIZE, MAX_SIZE)
     }
 
     pub fn items(&self) -> usize {

@@ -21,7 +21,7 @@ const LEFT_FREE: usize = 8;
 
 /// The loans that no device is using, each with its [extents](mirror::Arena::extents). They may still
 /// have blocks that the host has adopted.
-static IDLE: Mutex<Vec<(&Loan, [u64; 2])>> = Mutex::new(Vec::new());
+static IDLE: Mutex<Vec<(&Loan, [u32; 2])>> = Mutex::new(Vec::new());
 
 pub(super) struct Arena {
     pub loan: &'static Loan,
@@ -41,7 +41,7 @@ fn map_size(size: usize) -> usize {
 }
 
 /// A loan of at most `size` bytes, and of not much less.
-fn borrow(size: usize) -> Option<(&'static Loan, [u64; 2])> {
+fn borrow(size: usize) -> Option<(&'static Loan, [u32; 2])> {
     let mut idle = IDLE.lock();
     match (idle.iter()).position(|(loan, _)| (size / 10 * 7..=size).contains(&loan.size)) {
         Some(index) => Some(idle.swap_remove(index)),
@@ -130,7 +130,7 @@ impl Arena {
                 link.write_slice(address + maps.first * size_of::<u64>(), words)?;
             }
             let (used, blocks) = maps.counts();
-            self.header.loads[end] = used as u64;
+            self.header.loads[end] = used as u32;
             self.blocks += blocks;
         }
         link.write_slice(

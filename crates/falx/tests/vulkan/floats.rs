@@ -96,6 +96,18 @@ fn a_device_without_wide_types_refuses_only_the_kernels_that_have_them() {
         compare!(q, f32);
         let failed = q.single_task(count.read(), |it| assert!(it[0] == 1, "it is {}", it[0]))?;
         assert_fails(failed.wait(), ErrorKind::Panic, &["it is 0"]);
+        let sums = Buffer::<u32>::zeroed(100)?;
+        q.parallel_for(100, sums.write(), |i, sum| {
+            let numbers = std::hint::black_box(Vec::from_iter(0..=10 * i as u32));
+            *sum = numbers.iter().sum();
+            if *sum == 0 {
+                println!("neither allocating nor printing needs them");
+            }
+        })?;
+        assert_eq!(
+            sums.to_vec()?,
+            Vec::from_iter((0..100).map(|i| 5 * i * (10 * i + 1)))
+        );
         Ok(())
     });
 }

@@ -5,7 +5,7 @@ use std::alloc::Layout;
 
 use falx_image::failure::Failure;
 use falx_image::launch::{Heap, Launch, Status};
-use falx_image::output::{COUNT_SIZE, Output};
+use falx_image::output::{COUNT_SIZE, Output, size_wanted};
 
 use super::driver::{Stream, call};
 use super::{Gpu, copies, launch};
@@ -148,11 +148,11 @@ impl Workspace {
 }
 
 fn print(call: &Call, output: &Memory, stream: Stream) -> Result<()> {
-    let mut count = [0usize];
+    let mut count = [0; COUNT_SIZE];
     // SAFETY: the buffer starts with its count, and has this size.
     unsafe {
         read(output.address(), &mut count, stream)?;
-        let mut buffer = vec![0u8; call.output_size().min(count[0].saturating_add(COUNT_SIZE))];
+        let mut buffer = vec![0u8; call.output_size().min(size_wanted(count))];
         read(output.address(), &mut buffer, stream)?;
         call.print(&buffer);
     }

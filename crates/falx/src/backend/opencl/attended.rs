@@ -1,7 +1,7 @@
 //! Launches that a host thread has to prepare and wait for: those with a heap, printing, stacks or many grids.
 
 use falx_image::launch::Heap;
-use falx_image::output::{COUNT_SIZE, Output};
+use falx_image::output::{COUNT_SIZE, Output, size_wanted};
 
 use super::Device;
 use super::frame::Frame;
@@ -88,7 +88,7 @@ impl Workspace {
         };
         let mut count = [0; COUNT_SIZE];
         read(&mut count)?;
-        let used = usize::from_le_bytes(count).saturating_add(COUNT_SIZE);
+        let used = size_wanted(count);
         let mut buffer = vec![0; used.min(output.size)];
         read(&mut buffer)?;
         call.print(&buffer);

@@ -3,7 +3,7 @@
 
 use falx_image::failure::Failure;
 use falx_image::launch::Heap;
-use falx_image::output::{COUNT_SIZE, Output};
+use falx_image::output::{COUNT_SIZE, Output, size_wanted};
 
 use super::heaps::Purpose;
 use super::launch::{self, Plan};
@@ -104,7 +104,7 @@ fn print(device: &Device, call: &Call, output: &Memory) -> Result<()> {
     };
     let mut count = [0; COUNT_SIZE];
     read(&mut count)?;
-    let used = usize::from_le_bytes(count).saturating_add(COUNT_SIZE);
+    let used = size_wanted(count);
     let mut buffer = vec![0; used.min(call.output_size())];
     read(&mut buffer)?;
     call.print(&buffer);
