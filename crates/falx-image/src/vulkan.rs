@@ -79,12 +79,14 @@ pub enum Setting {
     /// 1 if the device's estimates of powers, logarithms, sines, reciprocals and roots are those of NVIDIA's GPUs, and
     /// otherwise 0. Vulkan promises far less, so any other device computes them in software.
     HasFineEstimates,
+    /// Not a setting, but the first id that none has. See [`fixing`].
+    End,
 }
 
 /// The id of the first of the three constants that follow the [settings](Setting) for an image's `hole`. They are 1
 /// if its input is fixed and otherwise 0, and then the low and the high half of the value.
 pub const fn fixing(hole: usize) -> u32 {
-    Setting::HasFineEstimates as u32 + 1 + 3 * hole as u32
+    Setting::End as u32 + 3 * hole as u32
 }
 
 /// How a device computes with floats of one width.

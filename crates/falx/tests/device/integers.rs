@@ -3,9 +3,11 @@
 use std::array::from_fn;
 use std::cmp::Ordering;
 
+use falx::Buffer;
 use rand::RngExt;
 
 use crate::oracle::{agree, pairs, random};
+use crate::support::queue;
 
 /// Numbers at the edges of every width, and a few others.
 fn edges() -> Vec<u128> {
@@ -203,4 +205,34 @@ fn options_in_niches_keep_their_meaning() {
         )
     });
     assert_eq!(results[0], (18, [1, 1, 1, 2], Some(Some(true)), None));
+}
+
+/// Once a driver knows the captures, each of these is a saturating subtraction.
+#[test]
+fn differences_that_stop_at_a_captured_zero() -> falx::Result<()> {
+    fn forms([a, b]: [u64; 2], floor: u64, rounds: u64) -> [u64; 3] {
+        let stirred = |x: u64| (0..rounds).fold(x, |x, round| x.rotate_left(7) ^ round);
+        [
+            if a > b { a - b } else { floor },
+            if a > b { stirred(a - b) } else { floor },
+            if a > b { stirred(a) } else { b }.wrapping_sub(b),
+        ]
+    }
+    let numbers = Vec::from_iter(edges().into_iter().map(|it| it as u64));
+    let inputs = Vec::from_iter(pairs(&numbers).into_iter().map(<[u64; 2]>::from));
+    let (given, found) = (
+        Buffer::from_vec(inputs.clone()),
+        Buffer::zeroed(inputs.len())?,
+    );
+    let (floor, rounds) = std::hint::black_box((0, 0));
+    queue().parallel_for(
+        inputs.len(),
+        (given.read(), found.write()),
+        move |i, (given, found)| {
+            *found = forms(given[i], floor, rounds);
+        },
+    )?;
+    let expected = inputs.iter().map(|&[a, b]| [a.saturating_sub(b); 3]);
+    assert_eq!(found.to_vec()?, Vec::from_iter(expected));
+    Ok(())
 }

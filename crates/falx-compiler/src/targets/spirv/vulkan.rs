@@ -14,7 +14,7 @@ use indexmap::IndexSet;
 use super::intrinsics::{GLOBAL_ID, GROUP_ID, GROUP_SIZE, IS_PRIVATE, LOCAL_ID, LOCAL_MEMORY};
 use super::spaces::Spaces;
 use super::translate::{self, Dialect, Shared};
-use super::{kernel, meetings, paths};
+use super::{choices, kernel, meetings, paths};
 use crate::analysis::inputs::worth_fixing;
 use crate::descriptors::Signature;
 use crate::legalize::atomics;
@@ -89,24 +89,24 @@ pub(super) fn forms(module: &Module<'_>, needs: Needs, signature: Signature) -> 
         true => worth_fixing(entry, |_| None, |it| it.is_call_to(LOCAL_MEMORY)),
         false => Vec::new(),
     };
-    let holes = IndexSet::<_>::from_iter(reads.into_iter().map(|it| it.1));
+    let holes = Vec::from_iter(IndexSet::<_>::from_iter(reads.into_iter().map(|it| it.1)));
     merge_accesses(module)?;
     let may_share = meetings::arrange(module, entry, signature)?;
     let are_in_frame = ARGUMENTS + signature.arguments_size as usize <= UNIFORM_SIZE;
-    let dialect = || Dialect::Vulkan {
-        spaces: Spaces::of(module, entry, are_in_frame),
+    let dialect = Dialect::Vulkan {
+        spaces: &Spaces::of(module, entry, are_in_frame),
+        choices: &module
+            .definitions()
+            .into_iter()
+            .flat_map(choices::of)
+            .collect(),
         may_flush: signature.float_mode == FloatMode::Fast,
         may_share,
         may_estimate: may_estimate(signature),
-        holes: holes.iter().copied().collect(),
+        holes: &holes,
     };
     let form = |allowed: Features| {
-        let shared = Shared::new(
-            module,
-            needs,
-            Features::SHARED_BRANCHES | allowed,
-            dialect(),
-        );
+        let shared = Shared::new(module, needs, Features::SHARED_BRANCHES | allowed, dialect);
         let image = translate::kernel(&shared, signature.is_grouped)?;
         Ok(shared.form(vec![image]))
     };

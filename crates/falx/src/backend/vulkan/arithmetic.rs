@@ -62,7 +62,9 @@ pub(super) fn for_image(
     if image.substitutes.is_empty() && !is_fast {
         return Ok(description.arithmetic);
     }
+    let pretends = |it| description.as_if.has(it);
     let mut found = match device.probed.get() {
+        _ if pretends(Pretence::ExactFloats) => description.arithmetic,
         Some(found) => *found,
         None => {
             let found = probe::run(device).map_err(|error| {
@@ -76,10 +78,6 @@ pub(super) fn for_image(
             *device.probed.get_or_init(|| found)
         }
     };
-    let pretends = |it| description.as_if.has(it);
-    if pretends(Pretence::ExactFloats) {
-        found = description.arithmetic;
-    }
     let may_flush = may_flush || pretends(Pretence::MayFlush);
     for floats in [&mut found.single, &mut found.double] {
         floats.mends_subnormals =

@@ -237,7 +237,7 @@ impl Setup {
         divides_exactly: bool,
     ) -> impl Iterator<Item = u32> {
         let [z, y, x] = self.block;
-        let mut all = [
+        let mut all: [_; Setting::End as usize] = [
             (Setting::Threads, x * y * z),
             (Setting::ShapeX, x),
             (Setting::ShapeY, y),

@@ -10,45 +10,49 @@ mod arithmetic;
 mod barriers;
 mod body;
 mod calls;
+mod cycles;
 mod failures;
 mod intrinsics;
+mod opencl;
 mod shader;
 mod tables;
 mod values;
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::mem::offset_of;
 
 use falx_image::catalog::{Aspect, Needs};
 use falx_image::group::LOCAL_ALIGN;
 use falx_image::inputs::Input;
-use falx_image::launch::{Launch, SPIRV_ENTRY};
+use falx_image::launch::SPIRV_ENTRY;
 use falx_image::spirv::{Features, Form, Image};
 use indexmap::{IndexMap, IndexSet};
-use llvm_sys::LLVMIntPredicate::LLVMIntUGE;
-use rspirv::spirv::StorageClass::{CrossWorkgroup, Workgroup};
 use rspirv::spirv::{BuiltIn, FunctionControl};
+use rustc_hash::FxHashSet;
 
-use self::body::{Body, Recursion};
+use self::body::Body;
+use self::cycles::Cycle;
 use self::failures::Failures;
 use self::tables::{Links, Table};
 use super::spaces::Spaces;
-use super::writer::{Access, Array, BOOL, Function, INT, Kind, Scalar, WORD, Writer};
+use super::writer::{Array, BOOL, Function, Kind, Scalar, WORD, Writer};
 use crate::analysis::calls::{reached_from, reaching};
 use crate::analysis::{self, aspects, stack};
 use crate::legalize::constants::Pool;
 use crate::library;
-use crate::llvm::{Error, Module, Place, Result, Value};
+use crate::llvm::{Block, Error, Module, Place, Result, Value};
 use crate::passes::tables::is_table;
 use crate::symbols::demangle;
 
-pub enum Dialect<'c> {
+#[derive(Clone, Copy)]
+pub enum Dialect<'m, 'c> {
     OpenCl {
         /// Whether a CPU's driver should run work-items in the lanes of vectors.
         is_worth_vectors: bool,
     },
     Vulkan {
-        spaces: Spaces<'c>,
+        spaces: &'m Spaces<'c>,
+        /// The blocks whose branches have to be [disguised](super::choices).
+        choices: &'m FxHashSet<Block<'c>>,
         /// Whether subnormals may be taken for zero.
         may_flush: bool,
         /// Whether functions that are called very often may be merged into the kernel.
@@ -56,7 +60,7 @@ pub enum Dialect<'c> {
         /// Whether a device's own estimates may replace the library's.
         may_estimate: bool,
         /// As in [`Image`].
-        holes: Vec<Input>,
+        holes: &'m [Input],
     },
 }
 
@@ -68,7 +72,7 @@ pub struct Shared<'m, 'c> {
     allowed: Features,
     /// If not, such floats are kept as integers, which a device without the type can move too.
     computes_in_f64: bool,
-    dialect: Dialect<'c>,
+    dialect: Dialect<'m, 'c>,
     pool: RefCell<Pool<'c>>,
     may_exit: IndexSet<Value<'c>>,
     tables: Vec<Table<'c>>,
@@ -95,37 +99,12 @@ struct Program<'m, 'c> {
     failures: Option<Failures<'c>>,
 }
 
-/// Functions that call each other.
-struct Cycle<'c> {
-    members: Vec<Value<'c>>,
-    /// Those that are called from outside it.
-    entries: Vec<Value<'c>>,
-    /// The one function that they become, once it has been written.
-    merged: OnceCell<Function>,
-}
-
-impl<'c> Cycle<'c> {
-    fn new(members: Vec<Value<'c>>) -> Self {
-        let mut entries = members.clone();
-        entries.retain(|it| {
-            it.callers()
-                .iter()
-                .any(|call| !members.contains(&call.block().function()))
-        });
-        Self {
-            members,
-            entries,
-            merged: OnceCell::new(),
-        }
-    }
-}
-
 impl<'m, 'c> Shared<'m, 'c> {
     pub fn new(
         module: &'m Module<'c>,
         needs: Needs,
         allowed: Features,
-        dialect: Dialect<'c>,
+        dialect: Dialect<'m, 'c>,
     ) -> Self {
         let mut pool = Pool::default();
         Self {
@@ -171,7 +150,7 @@ impl<'m, 'c> Shared<'m, 'c> {
 pub fn kernel(shared: &Shared<'_, '_>, is_grouped: bool) -> Result<Image> {
     let program = Program::new(shared, None);
     let entry = match shared.dialect {
-        Dialect::OpenCl { .. } => program.entry(is_grouped)?,
+        Dialect::OpenCl { .. } => program.opencl_entry(is_grouped)?,
         Dialect::Vulkan { .. } => program.shader_entry()?,
     };
     program.finish(&entry, SPIRV_ENTRY)
@@ -201,9 +180,7 @@ impl<'m, 'c> Program<'m, 'c> {
         let writer = match shared.dialect {
             Dialect::OpenCl { .. } => Writer::for_opencl(),
             Dialect::Vulkan {
-                may_flush,
-                ref holes,
-                ..
+                may_flush, holes, ..
             } => Writer::for_vulkan(may_flush, holes),
         };
         let shares_branches = shared.allowed.contains(Features::SHARED_BRANCHES);
@@ -257,47 +234,15 @@ impl<'m, 'c> Program<'m, 'c> {
             set: self.links.set.map(Into::into),
             uses: self.links.uses.into_inner().into_iter().collect(),
             substitutes,
-            holes: match &self.shared.dialect {
+            holes: match self.shared.dialect {
                 Dialect::OpenCl { .. } => Vec::new(),
-                Dialect::Vulkan { holes, .. } => holes.clone(),
+                Dialect::Vulkan { holes, .. } => holes.to_vec(),
             },
         })
     }
 
     fn named(&self, name: &str) -> Result<Value<'c>> {
         (self.module.function(name)).ok_or_else(|| Error(format!("internal error: no `{name}`")))
-    }
-
-    /// Writes the kernel, whose parameters [`SPIRV_ENTRY`] describes.
-    fn entry(&self, is_grouped: bool) -> Result<Function> {
-        let w = &self.writer;
-        let kernel = w.declare(SPIRV_ENTRY, Vec::new());
-        let mut classes = [[Some(CrossWorkgroup); 4].as_slice(), &[None]].concat();
-        classes.extend(is_grouped.then_some(Some(Workgroup)));
-        let [launch, arguments, constants, stacks, stride, ref local @ ..] =
-            w.define_kernel(&kernel, &classes)[..]
-        else {
-            unreachable!("there are five parameters or more");
-        };
-        if !is_grouped {
-            self.leave_if_outside(launch);
-        }
-        // The barriers have the start of the local memory, and the rest is aligned.
-        let align = LOCAL_ALIGN as u64;
-        let local = local.first().map(|&start| {
-            w.mask_address(
-                w.offset(start, 2 * align - 1),
-                w.constant(WORD, align.wrapping_neg()),
-            )
-        });
-        let body = Body::new(
-            self,
-            kernel.clone(),
-            constants,
-            self.own_stack(stacks, stride),
-        );
-        self.run_kernel(body, [launch, arguments], local)
-            .map(|()| kernel)
     }
 
     /// The work-item's stack, among `stacks` that are `stride` bytes apart.
@@ -334,24 +279,6 @@ impl<'m, 'c> Program<'m, 'c> {
         body.write_last_calls();
         w.end_function();
         self.failures.iter().try_for_each(|it| it.write(self))
-    }
-
-    /// Returns from a work-item that only fills up the last work-group along an axis, unless the
-    /// device can make that work-group smaller instead.
-    ///
-    /// A single task has the test too, or else PoCL 7.1 would put barriers in its loops, and then run
-    /// it twice.
-    fn leave_if_outside(&self, launch: Scalar) {
-        if self.shared.allowed.contains(Features::PARTIAL_GROUPS) {
-            return self.writer.rely_on(Features::PARTIAL_GROUPS);
-        }
-        let (w, launch) = (&self.writer, Access::new(launch, 8));
-        for (dimension, axis) in [2, 1, 0].into_iter().enumerate() {
-            let [origin, len] = [offset_of!(Launch, origin), offset_of!(Launch, range)]
-                .map(|field| w.load(WORD, w.further(launch, (field + 8 * dimension) as u64)));
-            let id = w.add(origin, w.grid(BuiltIn::GlobalInvocationId, axis));
-            w.leave_if(w.compare(LLVMIntUGE, id, len), || w.return_with(&[]));
-        }
     }
 
     fn place_in_grid(&self) -> Scalar {
@@ -454,69 +381,6 @@ impl<'m, 'c> Program<'m, 'c> {
         }
         self.writer.end_function();
         Ok(())
-    }
-
-    /// Writes a member of a cycle, as a call of the whole.
-    fn define_entry(&self, cycle: &Cycle<'c>, source: Value<'c>, function: Function) -> Result<()> {
-        let (w, merged) = (&self.writer, self.merged(cycle)?);
-        let (body, own) = self.begin(function, source, false, &self.parameters(&[source])?);
-        let number = cycle.members.iter().take_while(|&&it| it != source).count();
-        let (mut arguments, mut first_result) = (
-            vec![body.constants, body.base, w.constant(INT, number as u64)],
-            0,
-        );
-        for &entry in &cycle.entries {
-            match entry == source {
-                true => arguments.extend(&own),
-                false => arguments.extend(
-                    self.parameters(&[entry])?
-                        .into_iter()
-                        .map(|kind| w.constant(kind, 0)),
-                ),
-            }
-        }
-        for entry in cycle.entries.iter().take_while(|&&it| it != source) {
-            first_result += self.kinds(entry.value_type().result())?.len();
-        }
-        let all = w.call(&merged, &arguments);
-        let mut results =
-            all[first_result..][..self.kinds(source.value_type().result())?.len()].to_vec();
-        results.extend(
-            all.last()
-                .filter(|_| self.shared.may_exit.contains(&source)),
-        );
-        w.return_with(&results);
-        w.end_function();
-        Ok(())
-    }
-
-    fn merged(
-        &self,
-        Cycle {
-            members,
-            entries,
-            merged,
-        }: &Cycle<'c>,
-    ) -> Result<Function> {
-        if let Some(function) = merged.get() {
-            return Ok(function.clone());
-        }
-        let name = format!(
-            "cycle{}",
-            self.cycles
-                .iter()
-                .filter(|it| it.merged.get().is_some())
-                .count()
-        );
-        let function = self.writer.declare(&name, self.results(entries)?);
-        let kinds = [vec![INT], self.parameters(entries)?].concat();
-        let (mut body, parameters) = self.begin(function.clone(), members[0], true, &kinds);
-        let recursion = Recursion::new(&mut body, members)?;
-        body.recursion = Some(recursion);
-        body.pass(entries, &parameters[1..])?;
-        (body.recursion.iter()).try_for_each(|it| it.translate(&body, parameters[0], entries))?;
-        self.writer.end_function();
-        Ok(merged.get_or_init(|| function).clone())
     }
 }
 

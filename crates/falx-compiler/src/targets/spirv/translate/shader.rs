@@ -44,7 +44,7 @@ impl<'c> Program<'_, 'c> {
     }
 
     fn spaces(&self) -> Option<&Spaces<'c>> {
-        match &self.shared.dialect {
+        match self.shared.dialect {
             Dialect::Vulkan { spaces, .. } => Some(spaces),
             Dialect::OpenCl { .. } => None,
         }
@@ -67,6 +67,17 @@ impl<'c> Body<'_, 'c> {
             || vec![w.constant(BOOL, 0)],
             || w.call(&check, &[self.constants, self.stack(), start.address]),
         ))
+    }
+
+    /// The condition of a branch that has two ways.
+    pub fn condition(&self, branch: Value<'c>) -> Result<Scalar> {
+        let plain = self.scalar(branch.operand(0))?;
+        Ok(match self.program.shared.dialect {
+            Dialect::Vulkan { choices, .. } if choices.contains(&branch.block()) => {
+                self.w.disguise(plain)
+            }
+            _ => plain,
+        })
     }
 
     /// Whether the barriers of `kernel` have to order global memory. They do unless all that comes before one uses only

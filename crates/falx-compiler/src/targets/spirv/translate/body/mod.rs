@@ -312,7 +312,7 @@ impl<'p, 'c> Body<'p, 'c> {
         match (it.opcode().expect("it is an instruction"), &successors[..]) {
             (Opcode::LLVMBr, &[only]) => w.jump(label(only)),
             (Opcode::LLVMBr, &[then, otherwise]) => {
-                w.branch(self.scalar(it.operand(0))?, label(then), label(otherwise))
+                w.branch(self.condition(it)?, label(then), label(otherwise))
             }
             (Opcode::LLVMSwitch, &[default, ..]) => {
                 let case = |(value, block)| Ok((self.scalar(value)?, label(block)));

@@ -1,4 +1,4 @@
-//! Loads, stores and atomics in a shader.
+//! Loads and stores in a shader.
 //!
 //! Only global memory has addresses. Local memory and a work-item's own variables are arrays, so a pointer into
 //! one is an offset, with the array's *tag* as its high half. No device has such addresses. An access that may be
@@ -6,15 +6,13 @@
 
 use std::mem::offset_of;
 
-use falx_image::spirv::Features;
 use falx_image::vulkan::{Frame, Setting, UNIFORM_SIZE};
 use llvm_sys::LLVMIntPredicate::LLVMIntULT;
 use rspirv::dr::Operand;
-use rspirv::spirv::{Capability, Decoration, MemoryAccess, Op, Scope, StorageClass, Word};
+use rspirv::spirv::{Capability, Decoration, MemoryAccess, Op, StorageClass, Word};
 
 use super::super::{Access, INT, Kind, Scalar, WORD, Writer};
 use super::Global;
-use crate::llvm::Ordering::{self, *};
 
 /// The tag of local memory. Those of a work-item's arrays follow it.
 const LOCAL_TAG: u32 = 1 << 30;
@@ -43,7 +41,7 @@ pub struct Reach {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Space {
+pub(super) enum Space {
     Global,
     Frame,
     Local,
@@ -66,7 +64,7 @@ impl Reach {
     }
 
     /// The spaces that have a tag come first.
-    fn spaces(self) -> Vec<Space> {
+    pub(super) fn spaces(self) -> Vec<Space> {
         let mut all = Vec::from_iter(self.own.map(Space::Own));
         all.extend(self.local.then_some(Space::Local));
         if self.global || self.frame || all.is_empty() {
@@ -117,10 +115,14 @@ impl Writer {
 
     /// The address of the launch's frame, for the kernel's own code.
     pub fn frame(&self) -> Scalar {
-        let first = self.constant(INT, offset_of!(Frame, address) as u64 / 4);
-        let halves = [first, self.add(first, self.like(first, 1))];
-        let address = self.join(&halves.map(|it| self.load_word(Space::Frame, it)));
+        let address = self.join(&[0, 1].map(|it| self.half_of_frame(it)));
         *self.shader().frame.insert(address.seen_as(Kind::Pointer))
+    }
+
+    /// The low or the high half of the frame's address.
+    pub(super) fn half_of_frame(&self, half: u64) -> Scalar {
+        let index = offset_of!(Frame, address) as u64 / 4 + half;
+        self.load_word(Space::Frame, self.constant(INT, index))
     }
 
     pub(in super::super) fn shader_element(
@@ -156,10 +158,7 @@ impl Writer {
         }
         let offset = match space {
             Space::Frame if self.shader().frame == Some(address) => self.constant(INT, 0),
-            Space::Frame => {
-                let start = self.constant(INT, offset_of!(Frame, address) as u64 / 4);
-                self.sub(int(self.as_int(address)), self.load_word(space, start))
-            }
+            Space::Frame => self.sub(int(self.as_int(address)), self.half_of_frame(0)),
             _ => int(self.as_int(address)),
         };
         // The start may be before the array's, if later steps come back.
@@ -243,7 +242,7 @@ impl Writer {
     }
 
     /// A pointer to a `kind` in global or local memory.
-    fn typed_pointer(&self, space: Space, kind: Kind, access: Access) -> Operand {
+    pub(super) fn typed_pointer(&self, space: Space, kind: Kind, access: Access) -> Operand {
         let (zero, global) = (self.constant(INT, 0), StorageClass::PhysicalStorageBuffer);
         let convert = |ty| self.typed(Op::ConvertUToPtr, ty, vec![access.address.into()]);
         match space {
@@ -299,7 +298,11 @@ impl Writer {
     }
 
     /// Writes `each` for every space that `access` may be in, under a test of its tag.
-    fn in_each_space(&self, access: Access, each: impl Fn(Space) -> Vec<Scalar>) -> Vec<Scalar> {
+    pub(super) fn in_each_space(
+        &self,
+        access: Access,
+        each: impl Fn(Space) -> Vec<Scalar>,
+    ) -> Vec<Scalar> {
         self.in_one_of(&access.reach.spaces(), access.address, &each)
     }
 
@@ -334,7 +337,12 @@ impl Writer {
         (access.reach.own).map_or_else(|| self.constant(Kind::Int(1), 0), test)
     }
 
-    fn flags(&self, space: Space, access: Access, mut flags: MemoryAccess) -> Vec<Operand> {
+    pub(super) fn flags(
+        &self,
+        space: Space,
+        access: Access,
+        mut flags: MemoryAccess,
+    ) -> Vec<Operand> {
         flags.set(MemoryAccess::NON_PRIVATE_POINTER, !access.reach.is_fixed);
         flags.set(MemoryAccess::VOLATILE, access.is_volatile);
         flags.set(MemoryAccess::ALIGNED, space == Space::Global);
@@ -374,9 +382,7 @@ impl Writer {
                 let word = |at| self.load_from(space, INT, self.further(access, at));
                 return [0, 4, 8, 12].map(word).into();
             }
-            let mut operands = vec![self.typed_pointer(space, QUAD, self.hidden(QUAD, access))];
-            operands.extend(self.flags(space, access, MemoryAccess::NONE));
-            let all = self.typed(Op::Load, self.stored(QUAD), operands);
+            let all = self.load_whole(space, QUAD, access);
             (0..4).map(|index| self.component(all, index)).collect()
         })
     }
@@ -388,10 +394,7 @@ impl Writer {
             if matches!(space, Space::Global | Space::Local) {
                 let parts = words.iter().map(|&it| it.into()).collect();
                 let all = self.typed(Op::CompositeConstruct, self.stored(QUAD), parts);
-                let mut operands =
-                    vec![self.typed_pointer(space, QUAD, access), Operand::IdRef(all)];
-                operands.extend(self.flags(space, access, MemoryAccess::NONE));
-                self.statement(Op::Store, operands);
+                self.store_whole(space, QUAD, all, access);
             } else {
                 for (at, &word) in (0..).step_by(4).zip(words) {
                     self.store_in(space, word, self.further(access, at));
@@ -401,40 +404,27 @@ impl Writer {
         });
     }
 
-    /// Writes what the start of a function needs if it may load.
-    pub fn prepare_loads(&self) {
-        let zero = self.and(self.lane(), self.unknown_zero(Setting::HidesUniformity));
-        self.shader().zero = Some(self.resize(zero, 64, false));
+    /// One load from global or local memory.
+    fn load_whole(&self, space: Space, kind: Kind, access: Access) -> Word {
+        let mut operands = vec![self.typed_pointer(space, kind, self.hidden(kind, access))];
+        operands.extend(self.flags(space, access, MemoryAccess::NONE));
+        self.typed(Op::Load, self.stored(kind), operands)
     }
 
-    /// The same integer, in a form that the driver cannot see through if it [needs that](Setting::Disguises).
-    pub fn disguise(&self, x: Scalar) -> Scalar {
-        if !self.is_shader() {
-            return x;
-        }
-        self.xor(
-            x,
-            self.resize(self.unknown_zero(Setting::Disguises), x.bits(), false),
-        )
-    }
-
-    /// Zero, which a driver can tell only if `setting` is zero too.
-    fn unknown_zero(&self, setting: Setting) -> Scalar {
-        let start = self.constant(INT, offset_of!(Frame, address) as u64 / 4);
-        self.and(self.load_word(Space::Frame, start), self.setting(setting))
-    }
-
-    fn hidden(&self, kind: Kind, access: Access) -> Access {
-        let zero = self.shader().zero.expect("the function has prepared");
-        let address = self.element(access.address, zero, (kind.bits() / 8).into());
-        Access { address, ..access }
+    /// One store there.
+    fn store_whole(&self, space: Space, kind: Kind, value: Word, access: Access) {
+        let mut operands = vec![
+            self.typed_pointer(space, kind, access),
+            Operand::IdRef(value),
+        ];
+        operands.extend(self.flags(space, access, MemoryAccess::NONE));
+        self.statement(Op::Store, operands);
     }
 
     fn load_from(&self, space: Space, kind: Kind, access: Access) -> Scalar {
         if matches!(space, Space::Global | Space::Local) {
-            let mut operands = vec![self.typed_pointer(space, kind, self.hidden(kind, access))];
-            operands.extend(self.flags(space, access, MemoryAccess::NONE));
-            return self.instruction(Op::Load, kind, operands);
+            let id = self.load_whole(space, kind, access);
+            return Scalar { kind, id };
         }
         let (index, place) = self.word_and_place(space, access.address, kind.bits());
         let low = self.load_word(space, index);
@@ -463,9 +453,7 @@ impl Writer {
 
     fn store_in(&self, space: Space, value: Scalar, access: Access) {
         if matches!(space, Space::Global | Space::Local) {
-            let mut operands = vec![self.typed_pointer(space, value.kind, access), value.into()];
-            operands.extend(self.flags(space, access, MemoryAccess::NONE));
-            return self.statement(Op::Store, operands);
+            return self.store_whole(space, value.kind, value.id, access);
         }
         let (index, place) = self.word_and_place(space, access.address, value.bits());
         let words = match value.bits() {
@@ -516,84 +504,5 @@ impl Writer {
         self.set(&done, &[next]);
         self.jump(test);
         self.begin(after);
-    }
-
-    /// A relaxed atomic, between the fences that give it its ordering.
-    pub(in super::super) fn shader_atomic(
-        &self,
-        op: Op,
-        kind: Kind,
-        mut access: Access,
-        orderings: &[Ordering],
-        values: &[Scalar],
-    ) -> Scalar {
-        // An atomic in a work-item's own memory has become a plain access.
-        (access.reach.own, access.reach.frame) = (None, false);
-        let is_local = access.reach.spaces() == [Space::Local];
-        let scope = self.scope(if is_local {
-            Scope::Workgroup
-        } else {
-            Scope::Device
-        });
-        let fence = |side: Ordering| {
-            let asks = |ordering| orderings.contains(&ordering);
-            let ordering = match asks(LLVMAtomicOrderingSequentiallyConsistent) {
-                true => LLVMAtomicOrderingAcquireRelease,
-                false if asks(side) || asks(LLVMAtomicOrderingAcquireRelease) => side,
-                false => return,
-            };
-            let semantics = self.shader_semantics(ordering, true);
-            self.statement(Op::MemoryBarrier, vec![scope.into(), semantics.into()]);
-        };
-        fence(LLVMAtomicOrderingRelease);
-        let results = self.in_each_space(access, |space| {
-            Vec::from_iter(self.relaxed(op, kind, space, access, orderings.len(), values))
-        });
-        fence(LLVMAtomicOrderingAcquire);
-        *results
-            .first()
-            .or(values.first())
-            .expect("a store has a value")
-    }
-
-    fn relaxed(
-        &self,
-        op: Op,
-        kind: Kind,
-        space: Space,
-        access: Access,
-        orderings: usize,
-        values: &[Scalar],
-    ) -> Option<Scalar> {
-        let scope = self.scope(match space {
-            Space::Local => Scope::Workgroup,
-            _ => Scope::Device,
-        });
-        let mut operands = vec![self.typed_pointer(space, kind, self.hidden(kind, access))];
-        let values = values.iter().map(|&it| Operand::from(it));
-        let op = if kind == WORD && !self.has(Capability::Int64Atomics) {
-            let (op, coherence) = match op {
-                Op::AtomicLoad => (Op::Load, MemoryAccess::MAKE_POINTER_VISIBLE),
-                _ => (Op::Store, MemoryAccess::MAKE_POINTER_AVAILABLE),
-            };
-            let access = Access {
-                is_volatile: true,
-                ..access
-            };
-            operands.extend(values.chain(self.flags(space, access, coherence)));
-            operands.push(scope.into());
-            op
-        } else {
-            self.rely_on(Features::LOCAL_ATOMIC64.when(kind == WORD && space == Space::Local));
-            operands.push(scope.into());
-            operands.extend(vec![self.constant(INT, 0).into(); orderings]);
-            operands.extend(values);
-            op
-        };
-        if matches!(op, Op::Store | Op::AtomicStore) {
-            self.statement(op, operands);
-            return None;
-        }
-        Some(self.instruction(op, kind, operands))
     }
 }

@@ -4,6 +4,8 @@
 //! the functions that OpenCL's library would supply, and `soft` the exact arithmetic that Vulkan does not promise.
 //! `structure` nests each finished function's branches, as shaders must.
 
+mod atomics;
+mod disguises;
 mod division;
 mod memory;
 mod soft;
