@@ -8,6 +8,7 @@ mod latency;
 mod math;
 mod matmul;
 mod nbody;
+mod parser;
 mod pointers;
 mod transfer;
 mod tree_reduce;
@@ -31,6 +32,7 @@ pub const ALL: &[(&str, Workload)] = &[
     ("chain_replayed", latency::chain_replayed),
     ("roundtrip", latency::roundtrip),
     ("first_launch", latency::first_launch),
+    ("first_launch_parser", parser::first_launch),
     ("growth_chained", latency::growth_chained),
     ("growth_ranged", latency::growth_ranged),
     ("transfer", transfer::transfer),

@@ -4,6 +4,14 @@ use std::process::Command;
 
 use crate::programs::{Program, Shelf};
 
+/// These switch off the caches of compiled kernels: CUDA's, falx's, and those of NVIDIA's and Mesa's drivers for Vulkan.
+const NO_CACHES: [(&str, &str); 4] = [
+    ("CUDA_CACHE_DISABLE", "1"),
+    ("FALX_CACHE_DIR", ""),
+    ("__GL_SHADER_DISK_CACHE", "0"),
+    ("MESA_SHADER_CACHE_DISABLE", "true"),
+];
+
 #[derive(Clone, Copy)]
 pub struct Run {
     pub program: Program,
@@ -53,10 +61,14 @@ impl Run {
         if !is_whole && !self.is_broad() {
             command.arg(self.workload);
         }
-        if self.workload == "first_launch" {
-            command.env("CUDA_CACHE_DISABLE", "1");
+        if self.is_first_launch() {
+            command.envs(NO_CACHES);
         }
         command
+    }
+
+    fn is_first_launch(&self) -> bool {
+        self.workload.starts_with("first_launch")
     }
 
     /// One process runs the whole of the broad set, since starting a GPU takes longer than a kernel.
@@ -84,6 +96,9 @@ impl Run {
         let stream_kernel = self.workload.strip_prefix("stream_");
         output.lines().find_map(
             |line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+                ["loaded", "in", seconds, "s"] if self.is_first_launch() => {
+                    figure(seconds, 1e3, "ms", None)
+                }
                 [.., rate, "million", "rays", "per", "second"] => {
                     figure(rate, 1.0, "Mrays/s", None)
                 }

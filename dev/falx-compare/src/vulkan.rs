@@ -42,6 +42,9 @@ pub fn suite() -> Suite {
     let defaults = bench(WITH_FLOATS)
         .chain([raytrace])
         .map(|it| row(it, flushing(it)));
+    let first_launches = bench("first_launch first_launch_parser")
+        .chain([Run::new(Raytrace, "first_launch_raytrace").with(&["--samples", "1"])])
+        .map(|it| row(it, it.setting("FALX_DEVICE", "cuda")));
     Suite {
         name: "vulkan",
         device: "vulkan",
@@ -50,6 +53,7 @@ pub fn suite() -> Suite {
             table("latency", "hand-written Vulkan", latencies.collect()),
             table("cubecl", "CubeCL on wgpu", cubecl.collect()),
             table("default", "`FlushSubnormals`", defaults.collect()),
+            table("first", "`cuda`", first_launches.collect()),
         ],
         has_summary: false,
     }

@@ -117,8 +117,10 @@ fn render(q: &Queue, width: usize, samples: u32, objects: Option<usize>) -> falx
 
     // Passes with no samples load the kernel and the scene, which the clock should not count. The driver compiles
     // the kernel for the first one's numbers, and again when they change.
+    let start = Instant::now();
     pass(0, 0)?;
     pass(1, 1)?.wait()?;
+    println!("loaded in {:.3} s", start.elapsed().as_secs_f64());
     let start = Instant::now();
     for first in (0..samples).step_by(SAMPLES_PER_PASS as usize) {
         let end = samples.min(first + SAMPLES_PER_PASS);
