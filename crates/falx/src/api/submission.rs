@@ -130,7 +130,7 @@ impl<'q, C: Config> Submission<'q, C> {
         buffer: &Buffer<T, D>,
         value: T,
     ) -> Result<Event> {
-        let bytes = buffer.window.area.bytes();
+        let bytes = buffer.window.bytes_on_device();
         self.draft
             .operate_on_each("fill", &buffer.shape(), bytes, &|binder| {
                 Ok(Op::Fill(Fill::new(
@@ -148,7 +148,7 @@ impl<'q, C: Config> Submission<'q, C> {
         to: &Buffer<T, D>,
     ) -> Result<Event> {
         let (from, to) = (&from.window, &to.window);
-        let bytes = to.area.bytes().saturating_mul(2);
+        let bytes = from.bytes_on_device().saturating_add(to.bytes_on_device());
         self.draft
             .operate_on_each("copy", &to.shape, bytes, &|binder| {
                 if from.shape != to.shape {

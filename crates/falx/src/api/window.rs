@@ -56,6 +56,12 @@ impl<const D: usize> Window<D> {
         self.shape.iter().product()
     }
 
+    /// The least memory that a device needs for it. A few columns take far more than their elements do.
+    #[inline]
+    pub fn bytes_on_device(&self) -> usize {
+        self.storage.least_shard(&self.area).bytes()
+    }
+
     /// Whether it covers all of its storage.
     pub fn is_whole(&self) -> bool {
         self.area == Area::whole(self.storage.size)

@@ -59,6 +59,17 @@ fn a_limit_that_cannot_be_read_is_an_error() {
 }
 
 #[test]
+fn one_column_is_streamed_if_its_padded_rows_do_not_fit() -> Result<()> {
+    let (q, grid) = (small(64 << 10)?, Buffer::<u32, 2>::zeroed([400, 256])?);
+    let [first, last] = [0..1, 255..256].map(|it| grid.sub_buffer([0..400, it]).unwrap());
+    q.fill(&first, 5)?;
+    q.parallel_for([400, 1], first.write(), |[row, _], it| *it += row as u32)?;
+    q.copy(&first, &last)?;
+    assert_eq!(last.to_vec()?, Vec::from_iter(5..405));
+    Ok(())
+}
+
+#[test]
 fn streaming_copies_each_byte_once_each_way() -> Result<()> {
     let (q, x, y) = (
         small(16 << 10)?,

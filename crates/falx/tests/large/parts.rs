@@ -48,9 +48,9 @@ fn get_is_none_past_the_buffer_and_fails_past_the_part() -> Result<()> {
     next(0..4, usize::MAX)?;
     assert_eq!(y.to_vec()?, [6, 7, 8, -1]);
     assert_fails(
-        next(1..3, 0)?.wait(),
+        next(2..3, 0)?.wait(),
         ErrorKind::Panic,
-        &["index 3", "1..3"],
+        &["index 3", "2..3"],
     );
     next(2..2, 1)?.wait()
 }

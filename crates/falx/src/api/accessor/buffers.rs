@@ -188,7 +188,9 @@ impl<T> WriteChunks<T> {
 impl<const D: usize> Access<D> {
     #[inline]
     pub fn bytes(&self) -> usize {
-        self.window.as_ref().map_or(0, |window| window.area.bytes())
+        self.window
+            .as_ref()
+            .map_or(0, |window| window.bytes_on_device())
     }
 
     fn bind(self, binder: &mut Binder, sharing: Sharing) -> Result<Raw<D>> {

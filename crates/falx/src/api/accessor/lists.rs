@@ -62,7 +62,7 @@ impl<T: DeviceCopy> sealed::Sealed for ListRead<T> {}
 
 impl<R, T: DeviceCopy> Accessors<R> for ListRead<T> {
     type View<'a> = &'a [T];
-    cut!(Allowed, |it| it.0.room.window.area.bytes());
+    cut!(Allowed, |it| it.0.room.window.bytes_on_device());
     type Raw = (Raw<1>, Raw<1>);
     type Carried = ();
 
