@@ -86,6 +86,11 @@ pub const FORMATTING: [&str; 2] = [PANIC, WRITE];
 /// The type through which those write.
 pub const WRITER: &str = "falx_device::text::Writer";
 pub const FLOAT: &str = "falx_device::text::float";
+pub const UNPADDED_TEXT: &str = "falx_device::text::unpadded_text";
+pub const UNPADDED_NUMBER: &str = "falx_device::text::unpadded_number";
+pub const ABORT: &str = "falx_device::hooks::abort";
+/// All printing starts at one of these.
+pub const PRINTING: [&str; 2] = ["falx_device::hooks::print", "falx_device::hooks::eprint"];
 pub const LITERAL: &str = "falx_device::text::literal";
 pub const PLAIN: &str = "falx_device::text::plain";
 pub const VALUE: &str = "falx_device::text::value";

@@ -5,17 +5,35 @@
 
 use std::fmt::{self, Arguments, Formatter};
 
+use falx_image::message::{NO_PRECISION, Style};
 use falx_image::output::{ALIGN, Count, Piece, Sink};
 use falx_image::{float, message};
 
-use crate::fail;
 use crate::intrinsics::{item_index, launch};
+use crate::{fail, hooks};
 
 struct Writer(Sink);
 
 impl fmt::Write for Writer {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         plain(self.0, text);
+        Ok(())
+    }
+
+    /// The default can panic, and would bring in the code that formats its message.
+    fn write_char(&mut self, letter: char) -> fmt::Result {
+        if letter.is_ascii() {
+            let bytes = [letter as u8];
+            // SAFETY: that one byte is its UTF-8.
+            plain(self.0, unsafe { str::from_utf8_unchecked(&bytes) });
+        } else {
+            value(
+                self.0,
+                Style::CharDisplay as u8,
+                NO_PRECISION,
+                letter.into(),
+            );
+        }
         Ok(())
     }
 }
@@ -41,6 +59,37 @@ pub fn float(bits: u64, style: u8, formatter: &mut Formatter<'_>) -> fmt::Result
     // SAFETY: the bytes are not UTF-8, but nothing decodes them. The compiler calls this only if the
     // formatter leads to `Writer`, through nothing but std's search for newlines.
     formatter.write_str(unsafe { str::from_utf8_unchecked(bytes.get_unchecked(..len)) })
+}
+
+/// Stands in for [`Formatter::pad`], in a kernel that asks for no width or precision.
+#[cold]
+#[inline(never)]
+pub fn unpadded_text(formatter: &mut Formatter<'_>, text: &str) -> fmt::Result {
+    if formatter.width().or(formatter.precision()).is_some() {
+        hooks::abort();
+    }
+    formatter.write_str(text)
+}
+
+/// Stands in for [`Formatter::pad_integral`], in a kernel that asks for no width.
+#[cold]
+#[inline(never)]
+pub fn unpadded_number(
+    formatter: &mut Formatter<'_>,
+    is_nonnegative: bool,
+    prefix: &str,
+    digits: &str,
+) -> fmt::Result {
+    if formatter.width().is_some() {
+        hooks::abort();
+    }
+    if !is_nonnegative || formatter.sign_plus() {
+        formatter.write_str(if is_nonnegative { "+" } else { "-" })?;
+    }
+    if formatter.alternate() {
+        formatter.write_str(prefix)?;
+    }
+    formatter.write_str(digits)
 }
 
 /// Writes a message that has no placeholders.
@@ -97,11 +146,14 @@ pub fn value_to_record(style: u8, precision: u8, bits: u64) {
 /// Adds to the print buffer.
 #[cold]
 #[inline(never)]
-pub fn to_output(sink: Sink, bytes: &[u8]) {
+pub fn to_output(sink: Sink, mut rest: &[u8]) {
     let output = launch().output;
     // SAFETY: the buffer starts with the count, which is only used atomically during the launch.
     let count: &Count = unsafe { &*output.base.cast() };
-    for bytes in bytes.chunks(Piece::LONGEST) {
+    // `chunks` can panic, and would bring in the code that formats its message.
+    while !rest.is_empty() {
+        let bytes;
+        (bytes, rest) = rest.split_at_checked(Piece::LONGEST).unwrap_or((rest, &[]));
         let size = size_of::<Piece>() + bytes.len().next_multiple_of(ALIGN);
         let Some(start) = count.take(size, output.size) else {
             continue;

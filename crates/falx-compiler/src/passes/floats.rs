@@ -38,7 +38,7 @@ fn is_foreign_writer(function: Value<'_>) -> bool {
     };
     let ty = ty.trim_start_matches('<').trim_start_matches("&mut ");
     let only_forwards = assumptions::roles(&format!("<{ty} as core::fmt::Write>::write_str"))
-        .any(|role| role == Role::Forwarder);
+        .any(|role| role == Role::Indenter);
     ty != library::WRITER && !only_forwards && function.is_address_taken()
 }
 

@@ -44,6 +44,20 @@ pub fn defer(module: &Module<'_>) {
     }
 }
 
+/// Whether a kernel that has just been collected can print.
+pub fn prints(module: &Module<'_>) -> bool {
+    (library::PRINTING.iter()).any(|it| module.function(it).is_some())
+}
+
+/// For a kernel that cannot. It would seem to, because the writer of its panics takes any [`Sink`].
+pub fn forget_output(module: &Module<'_>) {
+    let copies = module
+        .functions()
+        .into_iter()
+        .filter(|it| it.name().starts_with(library::TO_OUTPUT));
+    copies.flat_map(Value::callers).for_each(Value::erase);
+}
+
 /// Whether the message has no placeholders. It then has twice its length, plus one, where others
 /// have the address of their arguments.
 fn is_literal(call: Value<'_>) -> bool {

@@ -8,7 +8,7 @@ use falx_image::mirror::Mirrored;
 use super::dump::Runner;
 use super::{aliasing, caches, cold, direct_only, dispatch, float_mode, floats, format};
 use super::{clamps, counters, folding, latches, unroll};
-use super::{mirror, obstacles, stack, tables};
+use super::{mirror, obstacles, options, stack, tables};
 use crate::collect::link;
 use crate::descriptors::Signature;
 use crate::legalize::{groups, math};
@@ -88,6 +88,7 @@ pub fn run<'c>(
     let simplify = || runner.try_run(module, "simplify", simplify);
     let specialize = || runner.try_run(module, "specialize", specialize);
     let by_pointer = signature.is_by_pointer;
+    let prints = format::prints(module);
     // First, so that it touches the user's arithmetic and not the library's.
     runner.run(module, "float_mode", |it| {
         float_mode::apply(it, signature.float_mode)
@@ -136,17 +137,18 @@ pub fn run<'c>(
 
     // What takes the host's addresses as they are must not be translated with the rest.
     let is_due = |name: &str| !(signature.is_mirrored && is_untranslated(name));
+    let is_ready = |name: &str| is_due(name) && !formats(name) && !options::is_held_back(name);
 
     // What is linked now may panic in its turn, or call more math.
     loop {
         runner.run(module, "format", format::defer)?;
         module.run(CLEAN_UP, None)?;
         let names = math::needed(symbols, module, signature.math())?;
-        let is_wanted = |name: &str| is_due(name) && !formats(name) && !floats::is_formatter(name);
+        let is_wanted = |name: &str| is_ready(name) && !floats::is_formatter(name);
         if !keep(symbols, module, &names, &is_wanted)? {
             // Only now is all the code there that can show where floats are formatted to.
             runner.run(module, "floats", floats::defer)?;
-            if !link(symbols, module, &|name| is_due(name) && !formats(name))? {
+            if !link(symbols, module, &is_ready)? {
                 break;
             }
         }
@@ -154,7 +156,16 @@ pub fn run<'c>(
             simplify()?;
         }
     }
+    // The library's own messages have no options.
+    let asked = options::asked(module);
+    link(symbols, module, &|name| {
+        is_due(name) && !options::pads(name)
+    })?;
+    runner.try_run(module, "options", |it| options::drop_others(it, asked))?;
     link(symbols, module, &is_due)?;
+    if !prints {
+        runner.run(module, "output", format::forget_output)?;
+    }
 
     let mut hosted = signature.is_mirrored.then(mirror::Functions::default);
     if runner.try_run(module, "addresses", |it| {

@@ -25,6 +25,7 @@ mod loads;
 pub mod lower;
 mod mirror;
 mod obstacles;
+mod options;
 pub mod pipeline;
 mod stack;
 pub mod tables;

@@ -27,16 +27,63 @@ pub struct Formatter {
     pub number: Option<(Style, u32)>,
 }
 
-/// Reads a template whose placeholders have no option but a precision.
-pub fn parse(template: &[u8]) -> Option<Vec<Piece>> {
+/// The flags of a placeholder, or those that any of several has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Options(u32);
+
+impl Options {
+    /// Filled with spaces, and with no alignment.
+    pub const NONE: Self = Self(' ' as u32 | 3 << 29);
+    const ALTERNATE: u32 = 1 << 23;
+    const WIDTH: u32 = 1 << 27;
+    const PRECISION: u32 = 1 << 28;
+
+    /// Those of all the placeholders, if the bytes can be a template.
+    pub fn of(template: &[u8]) -> Option<Self> {
+        let options = decode(template)?.into_iter().filter_map(|it| match it {
+            Item::Text(_) => None,
+            Item::Placeholder { options, .. } => Some(options),
+        });
+        options.reduce(Self::with)
+    }
+
+    pub fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub fn is_alternate(self) -> bool {
+        self.0 & Self::ALTERNATE != 0
+    }
+
+    pub fn has_width(self) -> bool {
+        self.0 & Self::WIDTH != 0
+    }
+
+    pub fn has_precision(self) -> bool {
+        self.0 & Self::PRECISION != 0
+    }
+}
+
+/// A [`Piece`] that may have any options.
+enum Item {
+    Text(Range<usize>),
+    Placeholder {
+        argument: u16,
+        options: Options,
+        /// `None` if it is taken from an argument.
+        precision: Option<u16>,
+    },
+}
+
+fn decode(template: &[u8]) -> Option<Vec<Item>> {
     const PLACEHOLDER: u8 = 0xc0;
     const HAS_FLAGS: u8 = 1;
+    const HAS_WIDTH: u8 = 2;
     const HAS_PRECISION: u8 = 4;
     const HAS_INDEX: u8 = 8;
-    /// The flags of `{:.N}`: filled with spaces, no alignment, a precision.
-    const PRECISION_ALONE: u32 = ' ' as u32 | 3 << 29 | 1 << 28;
+    const TAKES_PRECISION: u8 = 32;
 
-    let (mut pieces, mut rest, mut next) = (Vec::new(), template, 0);
+    let (mut items, mut rest, mut next) = (Vec::new(), template, 0u16);
     let number = |rest: &mut &[u8], size: usize| {
         let bytes = rest.split_off(..size)?;
         Some(
@@ -47,7 +94,7 @@ pub fn parse(template: &[u8]) -> Option<Vec<Piece>> {
     };
     loop {
         match number(&mut rest, 1)? as u8 {
-            0 => return rest.is_empty().then_some(pieces),
+            0 => return rest.is_empty().then_some(items),
             short @ 1..=0x80 => {
                 let len = if short == 0x80 {
                     number(&mut rest, 2)?
@@ -56,31 +103,53 @@ pub fn parse(template: &[u8]) -> Option<Vec<Piece>> {
                 };
                 let start = template.len() - rest.len();
                 str::from_utf8(rest.split_off(..len as usize)?).ok()?;
-                pieces.push(Piece::Text(start..start + len as usize));
+                items.push(Item::Text(start..start + len as usize));
             }
-            head if head & !(HAS_FLAGS | HAS_PRECISION | HAS_INDEX) == PLACEHOLDER => {
-                let mut precision = NO_PRECISION;
-                if head & HAS_FLAGS != 0 {
-                    (number(&mut rest, 4)? == PRECISION_ALONE).then_some(())?;
-                    precision = 0;
-                }
-                if head & HAS_PRECISION != 0 {
-                    precision = u8::try_from(number(&mut rest, 2)?)
-                        .ok()
-                        .filter(|&it| it != NO_PRECISION)?;
-                }
-                if head & HAS_INDEX != 0 {
-                    next = number(&mut rest, 2)? as u16;
-                }
-                pieces.push(Piece::Placeholder {
-                    argument: next,
-                    precision,
+            head @ PLACEHOLDER.. => {
+                let mut field = |flag: u8, size, otherwise| match head & flag {
+                    0 => Some(otherwise),
+                    _ => number(&mut rest, size),
+                };
+                let options = Options(field(HAS_FLAGS, 4, Options::NONE.0)?);
+                field(HAS_WIDTH, 2, 0)?;
+                let precision = field(HAS_PRECISION, 2, 0)? as u16;
+                let argument = field(HAS_INDEX, 2, next.into())? as u16;
+                items.push(Item::Placeholder {
+                    argument,
+                    options,
+                    precision: (head & TAKES_PRECISION == 0).then_some(precision),
                 });
-                next += 1;
+                next = argument.wrapping_add(1);
             }
             _ => return None,
         }
     }
+}
+
+/// Reads a template whose placeholders have no option but a precision.
+pub fn parse(template: &[u8]) -> Option<Vec<Piece>> {
+    const PRECISION_ALONE: Options = Options(Options::NONE.0 | Options::PRECISION);
+    let piece = |item| match item {
+        Item::Text(range) => Some(Piece::Text(range)),
+        Item::Placeholder {
+            argument,
+            options,
+            precision,
+        } => {
+            let precision = match options {
+                Options::NONE => NO_PRECISION,
+                PRECISION_ALONE => u8::try_from(precision?)
+                    .ok()
+                    .filter(|&it| it != NO_PRECISION)?,
+                _ => return None,
+            };
+            Some(Piece::Placeholder {
+                argument,
+                precision,
+            })
+        }
+    };
+    decode(template)?.into_iter().map(piece).collect()
 }
 
 impl Formatter {

@@ -26,8 +26,14 @@ pub enum Role {
     FloatText,
     /// It is a formatter whose work the host can do. The others' paths have the same form.
     Formatter,
-    /// It passes text on to another `fmt::Write`, and looks for nothing in it but newlines.
-    Forwarder,
+    /// It passes text on to another `fmt::Write`, and looks for nothing in it but newlines. Only `{:#?}` makes one.
+    Indenter,
+    /// It gives each formatter the options that a template has for it.
+    ReadsTemplates,
+    /// It writes text to a width and a precision.
+    PadsText,
+    /// It writes a number's digits to a width.
+    PadsNumber,
     /// It is where the atomic types are, whose operations count as their callers'.
     Atomics,
     /// Its one atomic operation adds one to the strong count of an `Arc`.
@@ -99,7 +105,10 @@ pub const PATHS: &[(Role, &str)] = &[
     (Formatting, "core::fmt::"),
     (FloatText, "core::num::"),
     (Formatter, "<u32 as core::fmt::Display>::fmt"),
-    (Forwarder, "<core::fmt::builders::PadAdapter as core::fmt::Write>::write_str"),
+    (Indenter, "<core::fmt::builders::PadAdapter as core::fmt::Write>::write_str"),
+    (ReadsTemplates, "core::fmt::write"),
+    (PadsText, "<core::fmt::Formatter>::pad"),
+    (PadsNumber, "<core::fmt::Formatter>::pad_integral"),
     (Atomics, "core::sync::atomic::"),
     (Increment, "<alloc::sync::Arc<_> as core::clone::Clone>::clone"),
     (Decrement, "<alloc::sync::Arc<_> as core::ops::drop::Drop>::drop"),

@@ -42,6 +42,7 @@ fn main() -> ExitCode {
             let placeholders = b"\x02a \xc0\xc5\x20\0\0\x70\x03\0\xc8\0\0\0";
             let long = [b"\x80\xa0\0", LONG.as_bytes(), b"\xc0\0"].concat();
             has_template(format_args!("a {}{:.3}{0}", number, real), placeholders)
+                && has_template(format_args!("{number:#5}"), b"\xc3\x20\0\x80\x68\x05\0\0")
                 && has_template(
                     format_args!("{}{}", times_four!(times_four!("0123456789")), number),
                     &long,

@@ -122,50 +122,41 @@ impl Pages<'_> {
         pause: impl Fn(),
     ) -> Option<*mut u8> {
         let (claim, hint) = (Claim::of(size, align), self.hint.load(Relaxed));
-        let places = match claim {
-            Claim::Blocks(blocks) => {
-                let page = (hint as usize).wrapping_sub(1);
-                if let found @ Some(_) = self.take_blocks(page, blocks, false) {
-                    return found;
-                }
-                self.map.len()
-            }
-            Claim::Pages(count) => self.map.len().checked_div(count)?,
+        let (stride, mut next) = match claim {
+            Claim::Blocks(_) => (1, (hint as usize).checked_sub(1)),
+            Claim::Pages(count) => (count, None),
         };
-
+        let places = self.map.len().checked_div(stride)?;
         let mut random = self.item ^ u64::from(hint) << 32;
         let (mut window, mut tries_left) = (crowd.min(places / 8).max(1), LAST_TRIES);
-        while tries_left > 0 {
-            random = stir(random);
-            let place = below(window, random);
+        let mut is_scanning = false;
+        // One loop serves the hint, the random tries and the scan, because every kernel that allocates has this code.
+        loop {
+            let place = next.take().unwrap_or_else(|| {
+                random = stir(random);
+                let place = below(window, random) * stride;
+                tries_left -= u32::from(window >= places);
+                window = (window + window.div_ceil(2)).min(places);
+                place
+            });
             let found = match claim {
-                Claim::Blocks(blocks) => self.take_blocks(place, blocks, false),
+                Claim::Blocks(blocks) => self.take_blocks(place, blocks, is_scanning).ok_or(1),
                 Claim::Pages(count) => {
                     // Only varies the next search: a large allocation leaves no room behind it.
                     self.hint.store((random >> 32) as u32, Relaxed);
-                    self.take_pages(place * count, count, align).ok()
+                    self.take_pages(place, count, align)
                 }
             };
-            if found.is_some() {
-                return found;
-            }
-            tries_left -= u32::from(window >= places);
-            window = (window + window.div_ceil(2)).min(places);
-        }
-
-        let mut next = 0;
-        while next < self.map.len() {
-            pause();
-            let found = match claim {
-                Claim::Blocks(blocks) => self.take_blocks(next, blocks, true).ok_or(1),
-                Claim::Pages(count) => self.take_pages(next, count, align),
-            };
-            match found {
+            let skip = match found {
                 Ok(found) => return Some(found),
-                Err(skip) => next += skip,
+                Err(skip) => skip,
+            };
+            if tries_left == 0 {
+                pause();
+                let further = if is_scanning { place + skip } else { 0 };
+                (next, is_scanning) = (Some((further < self.map.len()).then_some(further)?), true);
             }
         }
-        None
     }
 
     #[inline]

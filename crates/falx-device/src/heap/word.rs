@@ -1,6 +1,5 @@
 //! The unit of a map that has a bit for each block.
 
-use std::iter::once;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -15,41 +14,53 @@ impl Word {
         u64::from(self.0[0].load(Relaxed)) | u64::from(self.0[1].load(Relaxed)) << 32
     }
 
-    /// The halves that have any of `bits`, each with its share of them.
+    /// Calls `each` with every half that has any of `bits`, and with its share of them, until that returns false.
+    /// Returns the bits that it has not accepted.
     #[inline]
-    fn halves(&self, bits: u64) -> impl Iterator<Item = (&AtomicU32, u32)> {
-        // The first is chosen by an index and not by a branch, so that a GPU's threads change theirs together.
-        let (low, high) = (bits as u32, (bits >> 32) as u32);
-        let first = (
-            &self.0[usize::from(low == 0)],
-            if low == 0 { high } else { low },
-        );
-        once(first).chain((low != 0 && high != 0).then_some((&self.0[1], high)))
+    fn by_halves(&self, mut bits: u64, each: impl Fn(&AtomicU32, u32) -> bool) -> u64 {
+        // A half is chosen by an index and not by a branch, so that a GPU's threads change theirs together.
+        while bits != 0 {
+            let half = usize::from(bits as u32 == 0);
+            let share = (bits >> (32 * half)) as u32;
+            if !each(&self.0[half], share) {
+                break;
+            }
+            bits ^= u64::from(share) << (32 * half);
+        }
+        bits
     }
 
     #[inline]
     pub fn set(&self, bits: u64) {
-        (self.halves(bits)).for_each(|(half, bits)| _ = half.fetch_or(bits, Relaxed));
+        self.by_halves(bits, |half, share| {
+            half.fetch_or(share, Relaxed);
+            true
+        });
     }
 
     #[inline]
     pub fn clear(&self, bits: u64) {
-        (self.halves(bits)).for_each(|(half, bits)| _ = half.fetch_and(!bits, Relaxed));
+        self.by_halves(bits, |half, share| {
+            half.fetch_and(!share, Relaxed);
+            true
+        });
     }
 
     /// Sets `bits` if none of them is set, and says whether it did.
     #[inline]
     pub fn take(&self, bits: u64) -> bool {
-        self.halves(bits).enumerate().all(|(earlier, (half, own))| {
-            let lost = half.fetch_or(own, Relaxed) & own;
-            if lost != 0 {
-                half.fetch_and(!own | lost, Relaxed);
-                if earlier != 0 {
-                    self.0[0].fetch_and(!bits as u32, Relaxed);
-                }
+        let left = self.by_halves(bits, |half, share| {
+            let lost = half.fetch_or(share, Relaxed) & share;
+            if lost != 0 && lost != share {
+                half.fetch_and(!share | lost, Relaxed);
             }
             lost == 0
-        })
+        });
+        // Only the low half can have been taken in vain.
+        if left != 0 && left != bits {
+            self.0[0].fetch_and(!bits as u32, Relaxed);
+        }
+        left == 0
     }
 }
 

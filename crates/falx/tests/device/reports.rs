@@ -61,6 +61,36 @@ fn floats_in_a_panic_read_as_on_the_host_without_the_code_that_prints_them() -> 
 }
 
 #[test]
+fn a_kernel_carries_no_code_for_options_that_it_never_asks_for() -> Result<()> {
+    fn fail(case: i8) {
+        let null = std::ptr::null::<u8>();
+        match case {
+            0 => _ = str::from_utf8(black_box(&[b'a', 0xff])).unwrap(),
+            1 => assert_eq!((Some(-case), [true]), (None, [false])),
+            _ => panic!(
+                "{case:+} {:+?} {:x?} {null:p} {}",
+                [-case, 0],
+                (-case,),
+                'é'
+            ),
+        }
+    }
+    let q = queue();
+    for case in 0..3 {
+        let on_host = std::panic::catch_unwind(|| fail(case)).unwrap_err();
+        let event = q.single_task((), move |()| fail(case))?;
+        assert_fails(
+            event.wait(),
+            ErrorKind::Panic,
+            &[on_host.downcast_ref::<String>().unwrap()],
+        );
+    }
+    let spare = ["PadAdapter", "pad_integral", "to_output"];
+    assert!(ptx().is_none_or(|ptx| !spare.iter().any(|it| ptx.contains(it))));
+    Ok(())
+}
+
+#[test]
 fn a_kernel_that_keeps_a_floats_text_formats_it_itself() -> Result<()> {
     let q = queue();
     struct Count(usize);
