@@ -35,8 +35,6 @@ impl Features {
     pub const ATOMIC64: Self = Self(128);
     /// Vulkan's `shaderSharedInt64Atomics`.
     pub const LOCAL_ATOMIC64: Self = Self(256);
-    /// A Vulkan driver that heeds `DontInline`. Any other would take too long to compile the module.
-    pub const CALLS: Self = Self(512);
 
     /// These if `condition` holds, and else none.
     pub fn when(self, condition: bool) -> Self {

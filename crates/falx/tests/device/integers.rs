@@ -236,3 +236,31 @@ fn differences_that_stop_at_a_captured_zero() -> falx::Result<()> {
     assert_eq!(found.to_vec()?, Vec::from_iter(expected));
     Ok(())
 }
+
+/// Once a driver knows the captures, each of these multiplies by the lowest bit of the id.
+#[test]
+fn products_with_a_remainder_of_a_captured_two() -> falx::Result<()> {
+    fn forms(id: usize, [two, one]: [usize; 2], colours: &[[u32; 3]], factor: u32) -> [u32; 5] {
+        [
+            (id % two) as u32 * factor,
+            (id & one) as u32 * factor,
+            ((id - id / two * two) * factor as usize) as u32,
+            colours[id % two][1],
+            colours[id & 1][2],
+        ]
+    }
+    let (colours, captures) = ([[1, 2, 3], [4, 5, 6]], std::hint::black_box([2, 1]));
+    let (given, found) = (Buffer::from_slice(&colours), Buffer::zeroed(100)?);
+    queue().parallel_for(
+        100,
+        (given.read(), found.write()),
+        move |id, (given, found)| {
+            *found = forms(id, captures, &given[..], given[1][0]);
+        },
+    )?;
+    assert_eq!(
+        found.to_vec()?,
+        Vec::from_iter((0..100).map(|id| forms(id, captures, &colours, 4)))
+    );
+    Ok(())
+}

@@ -3,8 +3,8 @@
 //! The toolchain's LLVM has no SPIR-V target, so `translate` walks the IR and `writer` spells each
 //! scalar operation in what the dialect's drivers accept.
 
-mod choices;
 mod flow;
+mod idioms;
 mod intrinsics;
 mod kernel;
 mod linked;

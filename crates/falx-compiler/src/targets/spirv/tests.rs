@@ -31,11 +31,11 @@ fn kernel(more: &str, body: &str) -> String {
     text.replace("BARRIER", r#"call void @"falx_device::group::barrier"()"#)
 }
 
-/// The Vulkan shader of a [`kernel`] that any driver takes.
+/// The Vulkan shader of a [`kernel`].
 fn shader(more: &str, body: &str) -> Image {
     with_module(&kernel(more, body), |module| {
-        let forms = vulkan::forms(module, Needs::default(), Signature::SINGLE_TASK);
-        forms.unwrap().pop().unwrap().images.remove(0)
+        let form = vulkan::form(module, Needs::default(), Signature::SINGLE_TASK);
+        form.unwrap().images.remove(0)
     })
 }
 

@@ -14,7 +14,7 @@ use indexmap::IndexSet;
 use super::intrinsics::{GLOBAL_ID, GROUP_ID, GROUP_SIZE, IS_PRIVATE, LOCAL_ID, LOCAL_MEMORY};
 use super::spaces::Spaces;
 use super::translate::{self, Dialect, Shared};
-use super::{choices, kernel, meetings, paths};
+use super::{idioms, kernel, meetings, paths};
 use crate::analysis::inputs::worth_fixing;
 use crate::descriptors::Signature;
 use crate::legalize::atomics;
@@ -77,13 +77,12 @@ impl Target for Vulkan {
             atomics::spare_the_stack(module, IS_PRIVATE)?;
         }
         kernel::link_support(module)?;
-        let forms = kernel::with_twins(module, |it| forms(it, needs, kernel.signature))?;
+        let forms = kernel::with_twins(module, |it| Ok(vec![form(it, needs, kernel.signature)?]))?;
         Ok(Some(Code::Spirv(Spirv(forms)).into()))
     }
 }
 
-/// A large kernel has two: one with real calls, and one for the drivers that make none.
-pub(super) fn forms(module: &Module<'_>, needs: Needs, signature: Signature) -> Result<Vec<Form>> {
+pub(super) fn form(module: &Module<'_>, needs: Needs, signature: Signature) -> Result<Form> {
     let entry = kernel::entry(module)?;
     let reads = match paths::weight(module) <= MOST_FOR_HOLES {
         true => worth_fixing(entry, |_| None, |it| it.is_call_to(LOCAL_MEMORY)),
@@ -95,27 +94,15 @@ pub(super) fn forms(module: &Module<'_>, needs: Needs, signature: Signature) -> 
     let are_in_frame = ARGUMENTS + signature.arguments_size as usize <= UNIFORM_SIZE;
     let dialect = Dialect::Vulkan {
         spaces: &Spaces::of(module, entry, are_in_frame),
-        choices: &module
-            .definitions()
-            .into_iter()
-            .flat_map(choices::of)
-            .collect(),
+        disguised: &idioms::of(module),
         may_flush: signature.float_mode == FloatMode::Fast,
         may_share,
         may_estimate: may_estimate(signature),
         holes: &holes,
     };
-    let form = |allowed: Features| {
-        let shared = Shared::new(module, needs, Features::SHARED_BRANCHES | allowed, dialect);
-        let image = translate::kernel(&shared, signature.is_grouped)?;
-        Ok(shared.form(vec![image]))
-    };
-    let first: Result<Form> = form(Features::CALLS);
-    let mut forms = vec![first?];
-    if forms[0].images[0].features.contains(Features::CALLS) {
-        forms.push(form(Features::NONE)?);
-    }
-    Ok(forms)
+    let shared = Shared::new(module, needs, Features::SHARED_BRANCHES, dialect);
+    let image = translate::kernel(&shared, signature.is_grouped)?;
+    Ok(shared.form(vec![image]))
 }
 
 /// A site has to get the bits that the host gets from the library's own bodies.

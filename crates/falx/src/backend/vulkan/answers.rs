@@ -126,7 +126,6 @@ impl Answers {
         let has = |flag: vk::Bool32, unless| flag != vk::FALSE && !as_if.has(unless);
         let atomics = |flag| has(flag, Pretence::NoAtomic64);
         Features::SHARED_BRANCHES
-            | Features::CALLS.when(self.has_nvidias_driver())
             | Features::FP64.when(has(self.has.shader_float64, Pretence::NoFp64))
             | Features::ATOMIC64.when(atomics(self.has_v12.shader_buffer_int64_atomics))
             | Features::LOCAL_ATOMIC64.when(atomics(self.has_v12.shader_shared_int64_atomics))

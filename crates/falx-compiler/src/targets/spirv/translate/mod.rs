@@ -39,7 +39,7 @@ use crate::analysis::calls::{reached_from, reaching};
 use crate::analysis::{self, aspects, stack};
 use crate::legalize::constants::Pool;
 use crate::library;
-use crate::llvm::{Block, Error, Module, Place, Result, Value};
+use crate::llvm::{Error, Module, Place, Result, Value};
 use crate::passes::tables::is_table;
 use crate::symbols::demangle;
 
@@ -51,8 +51,8 @@ pub enum Dialect<'m, 'c> {
     },
     Vulkan {
         spaces: &'m Spaces<'c>,
-        /// The blocks whose branches have to be [disguised](super::choices).
-        choices: &'m FxHashSet<Block<'c>>,
+        /// See [`idioms`](super::idioms).
+        disguised: &'m FxHashSet<Value<'c>>,
         /// Whether subnormals may be taken for zero.
         may_flush: bool,
         /// Whether functions that are called very often may be merged into the kernel.
@@ -212,10 +212,6 @@ impl<'m, 'c> Program<'m, 'c> {
         for (source, function) in (0..).map_while(waiting) {
             self.define(source, function)?;
         }
-        let may_call = self.shared.allowed.contains(Features::CALLS);
-        if may_call {
-            self.writer.ask_for_calls(entry);
-        }
         let features = self.writer.features();
         let (module, substitutes) = match self.shared.dialect {
             Dialect::OpenCl { is_worth_vectors } => {
@@ -224,9 +220,7 @@ impl<'m, 'c> Program<'m, 'c> {
                 }
                 (self.writer.finish(entry, name), Vec::new())
             }
-            Dialect::Vulkan { may_share, .. } => {
-                self.writer.finish_shader(entry, may_share && !may_call)
-            }
+            Dialect::Vulkan { may_share, .. } => self.writer.finish_shader(entry, may_share),
         };
         Ok(Image {
             module,
@@ -343,7 +337,7 @@ impl<'m, 'c> Program<'m, 'c> {
         kinds: &[Kind],
     ) -> (Body<'_, 'c>, Vec<Scalar>) {
         // Once a shader has a real call, NVIDIA's driver tracks the active threads in memory at every branch. That is
-        // worth it only in a shader that would otherwise be huge.
+        // slow, and can hang.
         let control = if is_apart && !self.writer.is_shader() {
             FunctionControl::DONT_INLINE
         } else {

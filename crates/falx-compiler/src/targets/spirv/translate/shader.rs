@@ -69,15 +69,14 @@ impl<'c> Body<'_, 'c> {
         ))
     }
 
-    /// The condition of a branch that has two ways.
-    pub fn condition(&self, branch: Value<'c>) -> Result<Scalar> {
-        let plain = self.scalar(branch.operand(0))?;
-        Ok(match self.program.shared.dialect {
-            Dialect::Vulkan { choices, .. } if choices.contains(&branch.block()) => {
+    /// `plain`, which is the condition or the result of `instruction`, in the form that a driver is to see.
+    pub fn shown(&self, instruction: Value<'c>, plain: Scalar) -> Scalar {
+        match self.program.shared.dialect {
+            Dialect::Vulkan { disguised, .. } if disguised.contains(&instruction) => {
                 self.w.disguise(plain)
             }
             _ => plain,
-        })
+        }
     }
 
     /// Whether the barriers of `kernel` have to order global memory. They do unless all that comes before one uses only

@@ -299,7 +299,11 @@ impl<'p, 'c> Body<'p, 'c> {
             Opcode::LLVMAtomicRMW => vec![self.update(it)?],
             Opcode::LLVMAtomicCmpXchg => self.compare_exchange(it)?,
             Opcode::LLVMCall => self.call(it)?,
-            _ => self.compute(it)?,
+            _ => Vec::from_iter(
+                self.compute(it)?
+                    .into_iter()
+                    .map(|plain| self.shown(it, plain)),
+            ),
         };
         self.define(it, result);
         Ok(())
@@ -311,9 +315,11 @@ impl<'p, 'c> Body<'p, 'c> {
         self.hand_over(block)?;
         match (it.opcode().expect("it is an instruction"), &successors[..]) {
             (Opcode::LLVMBr, &[only]) => w.jump(label(only)),
-            (Opcode::LLVMBr, &[then, otherwise]) => {
-                w.branch(self.condition(it)?, label(then), label(otherwise))
-            }
+            (Opcode::LLVMBr, &[then, otherwise]) => w.branch(
+                self.shown(it, self.scalar(it.operand(0))?),
+                label(then),
+                label(otherwise),
+            ),
             (Opcode::LLVMSwitch, &[default, ..]) => {
                 let case = |(value, block)| Ok((self.scalar(value)?, label(block)));
                 let cases: Vec<_> = it.cases().into_iter().map(case).collect::<Result<_>>()?;

@@ -17,7 +17,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::graph::Graph;
 use self::nest::Nest;
-use super::super::{Function, Label, Writer};
+use super::super::{Label, Writer};
 use super::Global;
 
 fn store(variable: Word, value: Word) -> Instruction {
@@ -42,13 +42,6 @@ impl Writer {
         );
         let brief = std::mem::take(&mut shader.brief);
         shader.written.insert(id, Written { function, brief });
-    }
-
-    /// Has a driver call, and not inline, those of them that `kernel` would have too many copies of.
-    pub fn ask_for_calls(&self, kernel: &Function) {
-        let mut all = std::mem::take(&mut self.shader().written);
-        self.keep_apart(&mut all, kernel.id);
-        self.shader().written = all;
     }
 
     /// Adds those to the module. If `kernel` is given, some may move into it.

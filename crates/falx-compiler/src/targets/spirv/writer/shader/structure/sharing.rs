@@ -1,16 +1,14 @@
 //! Keeping one copy of each function that would otherwise be inlined too often.
 //!
-//! Most drivers inline every call, and formatting or parsing calls a few functions from many places, layer upon layer.
+//! Drivers inline every call, and formatting or parsing calls a few functions from many places, layer upon layer.
 //! So such a function's blocks move into the kernel, along with those of all that call it. A call of it notes the
-//! *place* to come back to, and both the call and the return go through one switch on the place. For a driver
-//! that can make real calls, the function only has to ask for that.
+//! *place* to come back to, and both the call and the return go through one switch on the place.
 
-use falx_image::spirv::Features;
 use indexmap::IndexMap;
 use petgraph::algo::toposort;
 use petgraph::prelude::DiGraphMap;
 use rspirv::dr::{self, Block, Instruction, Operand};
-use rspirv::spirv::{FunctionControl, Op, StorageClass, Word};
+use rspirv::spirv::{Op, StorageClass, Word};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::super::super::{INT, Label, Slot, Writer};
@@ -55,8 +53,8 @@ fn callees(function: &dr::Function) -> impl Iterator<Item = Word> {
     calls.map(|it| it.operands[0].unwrap_id_ref())
 }
 
-/// The functions to keep one copy of. Also those and their callers, each with how many calls of it there are.
-fn choose(all: &IndexMap<Word, Written>, kernel: Word) -> (FxHashSet<Word>, IndexMap<Word, u64>) {
+/// The functions to keep one copy of, and their callers, each with how many calls of it there are.
+fn choose(all: &IndexMap<Word, Written>, kernel: Word) -> IndexMap<Word, u64> {
     let mut graph = DiGraphMap::<Word, u64>::new();
     for (&id, written) in all {
         graph.add_node(id);
@@ -93,22 +91,13 @@ fn choose(all: &IndexMap<Word, Written>, kernel: Word) -> (FxHashSet<Word>, Inde
             chosen.insert(id, callers.map(|it| *it.2).sum());
         }
     }
-    (moves, chosen)
+    chosen
 }
 
 impl Writer {
-    /// Asks for real calls of the functions that would otherwise be inlined too often.
-    pub(super) fn keep_apart(&self, all: &mut IndexMap<Word, Written>, kernel: Word) {
-        for id in choose(all, kernel).0 {
-            let head = all[&id].function.def.as_mut().expect("it has been written");
-            head.operands[0] = FunctionControl::DONT_INLINE.into();
-            self.rely_on(Features::CALLS);
-        }
-    }
-
     /// Returns the label of the switch, if it moves any.
     pub(super) fn share(&self, all: &mut IndexMap<Word, Written>, kernel: Word) -> Option<Label> {
-        let chosen = choose(all, kernel).1;
+        let chosen = choose(all, kernel);
         if chosen.is_empty() {
             return None;
         }
