@@ -79,6 +79,11 @@ pub(crate) struct SiteLaunch<'a> {
 }
 
 impl Queue {
+    /// The seconds that [`load_site`](Self::load_site) may take, if they can be very many.
+    pub(crate) fn time_to_load(&self, kernel: &'static Kernel) -> f64 {
+        self.shared.backend.time_to_compile(kernel)
+    }
+
     /// Loads a site's code, so that its first launch does not have to.
     pub(crate) fn load_site(&self, kernel: &'static Kernel) -> Result<()> {
         kernel.check(self.device().id(), self.device().aspects())?;

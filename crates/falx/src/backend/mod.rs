@@ -94,6 +94,11 @@ pub(crate) trait Backend: Any + Send + Sync {
         self.allocate(layout, MemoryKind::Device)
     }
 
+    /// Roughly how many seconds its driver takes to compile a kernel, if that can be very many.
+    fn time_to_compile(&self, _: &'static Kernel) -> f64 {
+        0.0
+    }
+
     /// The most bytes that its driver allows in one allocation, however much is free.
     fn largest_allocation(&self) -> usize {
         usize::MAX

@@ -129,6 +129,10 @@ impl Backend for &'static Device {
         self.pool.allocate(layout.size(), layout.align(), purpose)
     }
 
+    fn time_to_compile(&self, kernel: &'static Kernel) -> f64 {
+        pipelines::time_to_compile(self, kernel)
+    }
+
     fn largest_allocation(&self) -> usize {
         self.pool.largest(Memory::ALIGN)
     }

@@ -89,6 +89,15 @@ pub(super) fn prepare(
     })
 }
 
+/// In seconds. NVIDIA's driver and AMD's both take about as long as this says, for modules of 100 KB to 1 MB.
+pub(super) fn time_to_compile(device: &Device, kernel: &'static Kernel) -> f64 {
+    const BYTES_IN_A_SECOND: f64 = 80e3;
+    let form = choose(device, kernel, Occasion::Ahead { is_guarded: true });
+    form.map_or(0.0, |it| {
+        (it.images[0].module.len() as f64 / BYTES_IN_A_SECOND).powf(1.5)
+    })
+}
+
 fn load(
     device: &Device,
     kernel: &Kernel,

@@ -66,6 +66,8 @@ pub struct Site {
     /// Set when the GPU has its code, or has refused it.
     loaded: OnceLock<Result<&'static Queue>>,
     is_loading: AtomicBool,
+    /// The seconds that the GPU is expected to take for that, once it has been asked.
+    time_to_load: OnceLock<f64>,
     history: Mutex<History>,
 }
 
@@ -121,6 +123,7 @@ impl Site {
                 has_code,
                 loaded: OnceLock::new(),
                 is_loading: AtomicBool::new(false),
+                time_to_load: OnceLock::new(),
                 history: Mutex::default(),
             }))
         }))
@@ -141,11 +144,21 @@ impl Site {
         } else {
             WORTH_STARTING
         };
+        let enough = self.time_to_load.get().map_or(enough, |it| it.max(enough));
         if gain < enough || self.is_loading.swap(true, Relaxed) {
             return;
         }
         let load = move || {
             let gpu = GPU.get_or_init(open_gpu).as_ref().map_err(Clone::clone);
+            // A program that ends waits for the load, which must not take longer than the site has cost it.
+            if let Ok(gpu) = gpu
+                && gain
+                    < *self
+                        .time_to_load
+                        .get_or_init(|| gpu.time_to_load(self.kernel))
+            {
+                return self.is_loading.store(false, Relaxed);
+            }
             _ = self
                 .loaded
                 .set(gpu.and_then(|it| it.load_site(self.kernel).map(|()| it)));
