@@ -255,7 +255,7 @@ fn products_with_a_remainder_of_a_captured_two() -> falx::Result<()> {
         100,
         (given.read(), found.write()),
         move |id, (given, found)| {
-            *found = forms(id, captures, &given[..], given[1][0]);
+            *found = forms(id, captures, given, given[1][0]);
         },
     )?;
     assert_eq!(
