@@ -72,7 +72,7 @@ pub enum Setting {
     HidesUniformity,
     /// 255 for NVIDIA's driver, and otherwise 0. That driver turns some idioms into LLVM's intrinsics, and then fails on
     /// those or gets them wrong: comparisons with three results, products that overflow, arithmetic that saturates, products with one bit, and
-    /// changes of a float's sign. These bits of the frame's address, which are zero, are mixed into each.
+    /// a float's sign and class. These bits of the frame's address, which are zero, are mixed into each.
     Disguises,
     /// 1 if the device's quotients of floats are Rust's, and otherwise 0.
     DividesExactly,

@@ -237,11 +237,16 @@ fn differences_that_stop_at_a_captured_zero() -> falx::Result<()> {
     Ok(())
 }
 
-/// Once a driver knows the captures, each of these multiplies by the lowest bit of the id.
+/// Once a driver knows the captures, the first of these has one of two constant indices, and the rest multiply by the
+/// lowest bit of the id.
 #[test]
 fn products_with_a_remainder_of_a_captured_two() -> falx::Result<()> {
-    fn forms(id: usize, [two, one]: [usize; 2], colours: &[[u32; 3]], factor: u32) -> [u32; 5] {
+    fn forms(id: usize, [two, one]: [usize; 2], colours: &[[u32; 3]], factor: u32) -> [u32; 7] {
+        let mut few = [factor; 7];
+        few[((id % 5 / (3 * two)) as isize - 5).clamp(0, 6) as usize] = 9;
         [
+            few[id % 7],
+            (id % two.max(1)).min(15) as u32 * factor,
             (id % two) as u32 * factor,
             (id & one) as u32 * factor,
             ((id - id / two * two) * factor as usize) as u32,

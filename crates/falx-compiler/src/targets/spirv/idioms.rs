@@ -13,16 +13,25 @@ use crate::llvm::{Block, Module, Opcode, Value};
 
 /// The branches whose conditions have to be disguised, and the other instructions whose results have to be.
 pub fn of<'c>(module: &Module<'c>) -> FxHashSet<Value<'c>> {
-    let factors = module
-        .instructions()
-        .into_iter()
-        .filter(|&it| may_be_lowest_bit(it) && is_factor(module, it));
-    let branches = module
-        .definitions()
-        .into_iter()
-        .flat_map(choices)
-        .map(Block::terminator);
-    branches.chain(factors).collect()
+    let code = module.instructions();
+    let factors = origins(code.iter().flat_map(|&it| factors(module, it)));
+    let indices = origins(code.iter().flat_map(|&it| indices_into_variable(it)));
+    let branches = module.definitions().into_iter().flat_map(choices);
+    (branches.map(Block::terminator))
+        .chain(factors.filter(|&it| may_be_lowest_bit(it)))
+        .chain(indices.filter(|&it| is_wide_choice(it)))
+        .collect()
+}
+
+/// The integers that `values` are computed from without a load, themselves included. With the right constants, any
+/// step between may vanish.
+fn origins<'c>(values: impl Iterator<Item = Value<'c>>) -> impl Iterator<Item = Value<'c>> {
+    let is_computed =
+        |it: &Value<'c>| !it.is_constant() && it.opcode().is_some() && it.ty().int_bits() > Some(1);
+    closure(values.filter(is_computed), |it| {
+        it.operands().filter(is_computed)
+    })
+    .into_iter()
 }
 
 /// The driver makes a choice of a product with the lowest bit of a number, and misreads that bit if the number has 64.
@@ -36,26 +45,36 @@ fn may_be_lowest_bit(it: Value<'_>) -> bool {
     }
 }
 
-/// Whether a shader may multiply by `value`, as it does by an index and by the byte that it fills memory with.
-fn is_factor<'c>(module: &Module<'c>, value: Value<'c>) -> bool {
-    use Opcode::*;
-    let is_cast = |it: &Value<'_>| {
-        matches!(
-            it.opcode(),
-            Some(LLVMTrunc | LLVMZExt | LLVMSExt | LLVMFreeze)
-        )
-    };
-    let copies = closure([value], |it| it.users().into_iter().filter(is_cast));
-    let multiplies = |user: Value<'c>| match user.opcode() {
-        Some(LLVMGetElementPtr) => {
-            user.operands().len() > 2 || !module.size_of(user.indexed_type()).is_power_of_two()
+/// The operands that a shader may multiply by, as it does by an index and by the byte that it fills memory with.
+fn factors<'c>(module: &Module<'c>, it: Value<'c>) -> impl Iterator<Item = Value<'c>> {
+    let multiplies = match it.opcode() {
+        Some(Opcode::LLVMGetElementPtr) => {
+            it.operands().len() > 2 || !module.size_of(it.indexed_type()).is_power_of_two()
         }
-        Some(LLVMCall) => {
-            user.callee().name().starts_with("llvm.memset") || user.callee().name().contains("mul.")
+        Some(Opcode::LLVMCall) => {
+            let callee = it.callee();
+            callee.name().starts_with("llvm.memset")
+                || callee.name().contains("mul.")
+                || !callee.is_llvm_intrinsic() && !callee.has_attribute("noreturn")
         }
-        other => other == Some(LLVMMul),
+        other => other == Some(Opcode::LLVMMul),
     };
-    value.ty().int_bits() > Some(1) && copies.into_iter().flat_map(Value::users).any(multiplies)
+    it.operands().filter(move |_| multiplies)
+}
+
+/// Such a choice has a disguised condition, so the driver also sees the values that it cannot have. If one of those is
+/// a negative index into an array in registers, it writes the wrong element.
+fn is_wide_choice(it: Value<'_>) -> bool {
+    let is_intrinsic = it.is(Opcode::LLVMCall) && it.callee().is_llvm_intrinsic();
+    it.ty().int_bits() == Some(64) && (it.is(Opcode::LLVMSelect) || is_intrinsic)
+}
+
+fn indices_into_variable(it: Value<'_>) -> impl Iterator<Item = Value<'_>> {
+    let mut starts = successors(Some(it), |it| {
+        it.is(Opcode::LLVMGetElementPtr).then(|| it.operand(0))
+    });
+    let is_index = it.is(Opcode::LLVMGetElementPtr) && starts.any(|it| it.is(Opcode::LLVMAlloca));
+    it.operands().skip(1).filter(move |_| is_index)
 }
 
 /// The blocks whose branches may become choices between 64-bit values, and then saturating subtractions. Those that
@@ -123,11 +142,13 @@ mod tests {
     }
 
     #[test]
-    fn only_a_factor_that_may_be_one_bit_is_found() {
+    fn only_factors_that_may_be_one_bit_and_chosen_indices_are_found() {
         let text = "
+            declare i64 @llvm.umin.i64(i64, i64)
             define void @kernel(i64 %id, i64 %len, i32 %stride, ptr %start) {
               %rest = urem i64 %id, %len
-              %small = trunc i64 %rest to i32
+              %least = call i64 @llvm.umin.i64(i64 %rest, i64 15)
+              %small = trunc i64 %least to i32
               %row = mul i32 %small, %stride
               %odd = and i64 %id, 1
               %triple = getelementptr [3 x float], ptr %start, i64 %odd
@@ -135,10 +156,14 @@ mod tests {
               %single = getelementptr float, ptr %start, i64 %wrapped
               %low = and i64 %id, 3
               %product = mul i64 %low, %len
+              %array = alloca [8 x i32]
+              %clamped = call i64 @llvm.umin.i64(i64 %id, i64 7)
+              %element = getelementptr i32, ptr %array, i64 %clamped
               ret void
             }";
         with_module(text, |module| {
-            let expected = ["rest", "odd"].map(|it| value(module.function("kernel").unwrap(), it));
+            let expected =
+                ["rest", "odd", "clamped"].map(|it| value(module.function("kernel").unwrap(), it));
             assert!(of(module) == FxHashSet::from_iter(expected));
         });
     }

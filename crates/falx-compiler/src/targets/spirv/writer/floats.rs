@@ -57,8 +57,9 @@ impl Writer {
 
     /// Whether `x` is in one of the classes of `llvm.is.fpclass` that `mask` has.
     pub fn is_in_class(&self, x: Scalar, mask: u64) -> Scalar {
+        // NVIDIA's driver would test for zero with a comparison of floats, which flushes.
         let (number, sign, normal) = (
-            self.as_int(x),
+            self.disguise(self.as_int(x)),
             1 << (x.bits() - 1),
             1 << if x.bits() == 32 { 23 } else { 52 },
         );
