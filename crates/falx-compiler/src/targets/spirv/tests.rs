@@ -303,3 +303,21 @@ fn a_shared_value_that_each_way_computes_keeps_a_shaders_barriers_apart() {
           ret void";
     assert_eq!(count(&shader("", body), Op::ControlBarrier), 2);
 }
+
+#[test]
+fn a_shader_disguises_a_clamped_index_into_its_own_array() {
+    let disguises = |index: &str| {
+        let body = format!(
+            "%array = alloca [8 x i32]
+            %clamped = call i64 @llvm.umin.i64(i64 %id, i64 7)
+            %element = getelementptr i32, ptr %array, i64 {index}
+            store i32 1, ptr %element
+            ret void"
+        );
+        count(
+            &shader("declare i64 @llvm.umin.i64(i64, i64)", &body),
+            Op::BitwiseXor,
+        )
+    };
+    assert_eq!(disguises("%clamped"), disguises("%id") + 1);
+}

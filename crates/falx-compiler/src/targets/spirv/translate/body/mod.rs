@@ -299,13 +299,10 @@ impl<'p, 'c> Body<'p, 'c> {
             Opcode::LLVMAtomicRMW => vec![self.update(it)?],
             Opcode::LLVMAtomicCmpXchg => self.compare_exchange(it)?,
             Opcode::LLVMCall => self.call(it)?,
-            _ => Vec::from_iter(
-                self.compute(it)?
-                    .into_iter()
-                    .map(|plain| self.shown(it, plain)),
-            ),
+            _ => self.compute(it)?,
         };
-        self.define(it, result);
+        let shown = result.into_iter().map(|plain| self.shown(it, plain));
+        self.define(it, shown.collect());
         Ok(())
     }
 
