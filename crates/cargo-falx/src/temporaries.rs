@@ -55,10 +55,13 @@ pub fn list(folder: &Path, prefix: &str) -> Result<Vec<Temporary>> {
 pub fn sweeping<T>(folder: &Path, compile: impl FnOnce() -> Result<T>) -> Result<T> {
     // Windows cannot lock a folder.
     fs::create_dir_all(folder.join(store::FOLDER))?;
-    let lock = std::fs::File::create(folder.join(store::FOLDER).join("lock"))?;
-    lock.lock_shared()?;
+    let open = || std::fs::File::create(folder.join(store::FOLDER).join("lock"));
+    let shared = open()?;
+    shared.lock_shared()?;
     let result = compile();
-    lock.unlock()?;
+    // Under Wine, `unlock` fails.
+    drop(shared);
+    let lock = open()?;
     if lock.try_lock().is_ok() {
         for entry in fs::read_dir(folder)? {
             let entry = entry?;
