@@ -76,7 +76,7 @@ pub fn command(name: &str, mut arguments: Arguments) -> Result<(Command, Session
     let dump = env::var_os(DUMP_VARIABLE).filter(|folder| !folder.is_empty());
     let dump = dump.map(std::path::absolute).transpose()?;
     command.envs(dump.iter().map(|folder| (DUMP_VARIABLE, folder)));
-    let tool = session::digest((stamps, targets, dump));
+    let tool = session::digest((stamps, targets, dump, falx_compiler::shader_limit()?));
     let version = session::digest((
         crate::VERSION,
         compatibility::FINGERPRINT,

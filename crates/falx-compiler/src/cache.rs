@@ -29,7 +29,7 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn open(folder: &Path, sources: &Sources) -> Result<Self, Error> {
+    pub fn open(folder: &Path, sources: &Sources, shader_limit: u64) -> Result<Self, Error> {
         fs::create_dir_all(folder).map_err(Error::file(folder))?;
         let compiler = std::env::current_exe().and_then(fs::metadata);
         let compiler = compiler.map_err(Error::file(Path::new("the compiler's executable")))?;
@@ -37,6 +37,7 @@ impl Cache {
         common.update(format!("{} {:?}", compiler.len(), compiler.modified().ok()).as_bytes());
         common.update(crate::llvm::identity().as_bytes());
         common.update(sources.host.triple().as_bytes());
+        common.update(&shader_limit.to_le_bytes());
         let mut late: Vec<u128> = (sources.units.iter())
             .filter(|unit| library::LINKED_LATE.contains(&unit.krate.as_str()))
             .map(|unit| xxh3_128(unit.bitcode()))

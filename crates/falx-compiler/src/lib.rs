@@ -86,11 +86,16 @@ pub fn open_toolchain(sysroot: &Path) -> Result<(), Error> {
     llvm::load(sysroot).map_err(toolchain::without_llvm)
 }
 
+/// The size beyond which a part of a Vulkan shader is interpreted, or why the user's setting of it cannot be used.
+pub fn shader_limit() -> Result<u64, Error> {
+    Ok(targets::shader_limit()?)
+}
+
 /// Compiles the kernels of `program` for its targets.
 pub fn compile(program: &Program, progress: &(dyn Fn(Progress) + Sync)) -> Result<Output, Error> {
     open_toolchain(&program.sysroot)?;
     let sources = Arc::new(Sources::open(program)?);
-    let cache = Cache::open(&program.cache, &sources)?;
+    let cache = Cache::open(&program.cache, &sources, shader_limit()?)?;
 
     let shared = Arc::clone(&sources);
     let collected: Vec<Collected> = llvm::isolate(move || kernel::collect_all(&shared))?;

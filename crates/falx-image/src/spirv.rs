@@ -77,6 +77,8 @@ pub struct Form {
     /// The kernel's, then those of the sets that it calls through pointers. A set that needs 64-bit
     /// floats may be followed by a twin, whose methods that need them only fail.
     pub images: Vec<Image>,
+    /// The functions that a shader leaves to its interpreter, along with all that they call.
+    pub interpreted: Vec<String>,
     /// The data that they read.
     pub constants: Constants,
     /// What it asks of the launch. Its `stack` is only what it may put on the explicit stack beyond
@@ -135,6 +137,7 @@ mod tests {
             holes: Vec::new(),
         };
         let form = |images| Form {
+            interpreted: Vec::new(),
             images,
             constants: Constants::default(),
             needs: Needs::default(),

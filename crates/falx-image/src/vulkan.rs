@@ -71,14 +71,18 @@ pub enum Setting {
     /// it runs. With 1, each address has a term that is zero, but that the driver takes to differ between threads.
     HidesUniformity,
     /// 255 for NVIDIA's driver, and otherwise 0. That driver turns some idioms into LLVM's intrinsics, and then fails on
-    /// those or gets them wrong: comparisons with three results, products that overflow, arithmetic that saturates, products with one bit, and
-    /// a float's sign and class. These bits of the frame's address, which are zero, are mixed into each.
+    /// those or gets them wrong: comparisons with three results, products that overflow, arithmetic that saturates,
+    /// products with one bit, and a float's sign and class. These bits of the frame's address, which are zero, are mixed
+    /// into each.
     Disguises,
     /// 1 if the device's quotients of floats are Rust's, and otherwise 0.
     DividesExactly,
     /// 1 if the device's estimates of powers, logarithms, sines, reciprocals and roots are those of NVIDIA's GPUs, and
     /// otherwise 0. Vulkan promises far less, so any other device computes them in software.
     HasFineEstimates,
+    /// The 32-bit words that are added to a work-item's arrays of middling size, and never used. NVIDIA's driver would
+    /// otherwise keep such an array in registers even if its index varies, and test that against every element.
+    Padding,
     /// Not a setting, but the first id that none has. See [`fixing`].
     End,
 }

@@ -44,7 +44,7 @@ pub fn suite() -> Suite {
         .map(|it| row(it, flushing(it)));
     let first_launches = bench("first_launch first_launch_parser")
         .chain([Run::new(Raytrace, "first_launch_raytrace").with(&["--samples", "1"])])
-        .map(|it| row(it, it.setting("FALX_DEVICE", "cuda")));
+        .map(against_cuda);
     Suite {
         name: "vulkan",
         device: "vulkan",

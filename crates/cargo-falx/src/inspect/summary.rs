@@ -50,7 +50,9 @@ fn describe_image(image: &Image, f: &mut Formatter<'_>) -> fmt::Result {
         Ok(Code::Spirv(spirv)) => {
             let size: usize = spirv.images().map(|it| it.module.len()).sum();
             let needs = spirv.0.last().map(|it| it.needs).unwrap_or_default();
-            writeln!(f, "{size} bytes of SPIR-V, {}", list(needs))
+            writeln!(f, "{size} bytes of SPIR-V, {}", list(needs))?;
+            let mut interpreted = spirv.0.iter().take(1).flat_map(|it| &it.interpreted);
+            interpreted.try_for_each(|name| writeln!(f, "        interprets {name}"))
         }
         Ok(Code::Host(host)) => describe_host(host, f),
         Err(reason) if image.backend == "cpu" => writeln!(f, "runs as a closure: {reason}"),

@@ -14,6 +14,17 @@ pub fn constant(value: Value<'_>) -> Option<i128> {
     Some(((value.as_int()? << unused).cast_signed() >> unused).into())
 }
 
+/// A number that an integer is a multiple of, even if that has wrapped round. It is a power of two, or zero.
+pub fn known_factor(value: Value<'_>) -> u64 {
+    let constant = || value.operand(1).as_int();
+    let multiple = match value.opcode() {
+        Some(Opcode::LLVMMul | Opcode::LLVMAnd) => constant(),
+        Some(Opcode::LLVMShl) => constant().map(|by| 1 << by.min(63)),
+        _ => value.as_int(),
+    };
+    multiple.map_or(1, |it| it & it.wrapping_neg())
+}
+
 /// The name of the intrinsic of LLVM's that `value` calls, without its prefix and its type.
 pub fn intrinsic(value: Value<'_>) -> Option<&str> {
     let callee = value.is(Opcode::LLVMCall).then(|| value.callee())?;

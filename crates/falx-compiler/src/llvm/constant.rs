@@ -21,6 +21,17 @@ impl Context {
         Value::new(llvm!(LLVMConstStringInContext2(self.raw, start, len, 1)))
     }
 
+    /// The address that is some bytes past a constant one.
+    pub fn past<'c>(&'c self, address: Value<'c>, bytes: u64) -> Value<'c> {
+        let index = [self.int(64).constant(bytes)];
+        Value::new(llvm!(LLVMConstGEP2(
+            self.int(8).0,
+            address.0,
+            raw(&index),
+            1
+        )))
+    }
+
     /// A pointer that is only a number.
     pub fn address(&self, number: u64) -> Value<'_> {
         let number = self.int(64).constant(number);

@@ -5,6 +5,7 @@ mod ptx;
 mod sim;
 mod spirv;
 
+pub use self::spirv::interpreter::limit as shader_limit;
 use crate::host::Host;
 use crate::passes::target::Target;
 

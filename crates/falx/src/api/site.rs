@@ -80,7 +80,7 @@ pub(crate) struct SiteLaunch<'a> {
 
 impl Queue {
     /// The seconds that [`load_site`](Self::load_site) may take, if they can be very many.
-    pub(crate) fn time_to_load(&self, kernel: &'static Kernel) -> f64 {
+    pub(crate) fn time_to_compile(&self, kernel: &'static Kernel) -> f64 {
         self.shared.backend.time_to_compile(kernel)
     }
 

@@ -59,7 +59,10 @@ impl<const D: usize> Window<D> {
     /// The least memory that a device needs for it. A few columns take far more than their elements do.
     #[inline]
     pub fn bytes_on_device(&self) -> usize {
-        self.storage.least_shard(&self.area).bytes()
+        match self.is_whole() {
+            true => self.area.bytes(),
+            false => self.storage.least_shard(&self.area).bytes(),
+        }
     }
 
     /// Whether it covers all of its storage.

@@ -153,6 +153,22 @@ impl Call {
         }
     }
 
+    /// Prints what the launch left in a device's print buffer. `read` fills a slice from the start of that, and is asked
+    /// for no more than it has.
+    #[cfg(any(feature = "cuda", feature = "opencl", feature = "vulkan"))]
+    pub fn read_and_print(
+        &self,
+        read: impl Fn(&mut [u8]) -> crate::Result<()>,
+    ) -> crate::Result<()> {
+        use falx_image::output::{COUNT_SIZE, size_wanted};
+        let mut count = [0; COUNT_SIZE];
+        read(&mut count)?;
+        let mut buffer = vec![0; size_wanted(count).min(self.output_size())];
+        read(&mut buffer)?;
+        self.print(&buffer);
+        Ok(())
+    }
+
     /// Prints the contents of the launch's print buffer.
     pub fn print(&self, buffer: &[u8]) {
         let printed = Printed::decode(buffer);

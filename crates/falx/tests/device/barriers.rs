@@ -198,3 +198,47 @@ fn work_items_meet_from_different_places_while_others_end() -> Result<()> {
     assert_eq!(wrong.to_vec()?.iter().sum::<usize>(), 0);
     Ok(())
 }
+
+#[test]
+fn barriers_and_shuffles_meet_in_a_recursive_function() -> Result<()> {
+    /// Turns the tile by one place at each call.
+    #[inline(never)]
+    fn turn(item: NdItem, tile: LocalView<u32>, value: u32, depth: u32) -> u32 {
+        if depth == 0 {
+            return value;
+        }
+        tile.set(item.local_id(), value);
+        item.barrier();
+        let next = tile.get((item.local_id() + 1) % 64);
+        item.barrier();
+        let first = turn(item, tile, next, depth - 1);
+        let own = item.sub_group().shuffle(first, item.sub_group().local_id());
+        turn(item, tile, own ^ value, depth / 2).wrapping_mul(3)
+    }
+    fn expected(values: Vec<u32>, depth: u32) -> Vec<u32> {
+        if depth == 0 {
+            return values;
+        }
+        let mut next = values.clone();
+        next.rotate_left(1);
+        let mixed = expected(next, depth - 1).into_iter().zip(values);
+        let last = expected(mixed.map(|(a, b)| a ^ b).collect(), depth / 2);
+        last.into_iter().map(|it| it.wrapping_mul(3)).collect()
+    }
+
+    let q = queue();
+    let (start, depth) = (Vec::from_iter(0..128u32), std::hint::black_box(4));
+    let data = Buffer::from_vec(start.clone());
+    let accessors = (data.write(), Local::<u32>::new(64));
+    let launch = q.parallel_for(NdRange::new(128, 64), accessors, move |item, (x, tile)| {
+        *x = turn(item, tile, *x, depth)
+    });
+    if q.device().id().to_string().starts_with("opencl") {
+        assert_fails(launch, ErrorKind::KernelNotSupported, &["recursive"]);
+        return Ok(());
+    }
+    launch?;
+    let groups = start.chunks(64).flat_map(|it| expected(it.into(), depth));
+    assert_eq!(data.to_vec()?, Vec::from_iter(groups));
+    Ok(())
+}

@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 
 use crate::analysis::flow::Flow;
 use crate::analysis::graph::closure;
+use crate::library::CONVERGENT;
 use crate::llvm::{Block, Module, Opcode, Value};
 
 /// The branches whose conditions have to be disguised, and the other instructions whose results have to be.
@@ -29,7 +30,9 @@ fn origins<'c>(values: impl Iterator<Item = Value<'c>>) -> impl Iterator<Item = 
     let is_computed =
         |it: &Value<'c>| !it.is_constant() && it.opcode().is_some() && it.ty().int_bits() > Some(1);
     closure(values.filter(is_computed), |it| {
-        it.operands().filter(is_computed)
+        // What a vote or a shuffle gives comes from other work-items.
+        let is_own = !CONVERGENT.iter().any(|name| it.is_call_to(name));
+        it.operands().filter(move |it| is_own && is_computed(it))
     })
     .into_iter()
 }
@@ -55,7 +58,7 @@ fn factors<'c>(module: &Module<'c>, it: Value<'c>) -> impl Iterator<Item = Value
             let callee = it.callee();
             callee.name().starts_with("llvm.memset")
                 || callee.name().contains("mul.")
-                || !callee.is_llvm_intrinsic() && !callee.has_attribute("noreturn")
+                || !callee.is_declaration() && !callee.has_attribute("noreturn")
         }
         other => other == Some(Opcode::LLVMMul),
     };

@@ -2,6 +2,10 @@
 
 /// The top of the running function's stack.
 pub const STACK: &str = "falx.spirv.stack";
+/// What that is always a multiple of.
+pub const STACK_ALIGNMENT: u64 = 16;
+/// What the name of each [interpreter](super::interpreter) starts with.
+pub const INTERPRET: &str = "falx.spirv.interpret";
 /// Whether the device lacks 64-bit floats, which it does only if it is given a twin.
 pub const LACKS_FP64: &str = "falx.spirv.lacks_fp64";
 /// Whether a gate has failed.

@@ -14,9 +14,12 @@ use crate::descriptors::Signature;
 use crate::legalize::split::{self, Loops};
 use crate::legalize::{irreducible, mismatches};
 use crate::library::{BALLOT, BARRIER, CONVERGENT, GIVE_WAY, SHUFFLE};
-use crate::llvm::{Block, Error, Module, Opcode, Result, Value};
+use crate::llvm::{Block, Module, Opcode, Result, Value};
 
 const IS_UNANIMOUS: &str = "falx.spirv.is_unanimous";
+
+/// The calls that only the kernel's own code can make.
+pub const ALL: [&str; 4] = [BARRIER, SHUFFLE, BALLOT, IS_UNANIMOUS];
 
 /// How many instructions inlining may add to a kernel whose meetings stay where they are.
 const MOST_INLINED: u64 = 12_000;
@@ -35,9 +38,16 @@ pub fn prepare(module: &Module<'_>, signature: Signature) -> Result<()> {
     Ok(())
 }
 
-/// Makes an optimized kernel fit for [`flow::lockstep`]. Returns whether its functions may be merged into it: that
-/// joins all its calls in one loop, which must have no meeting inside.
-pub fn arrange<'c>(module: &Module<'c>, kernel: Value<'c>, signature: Signature) -> Result<bool> {
+pub struct Arranged {
+    /// Whether the kernel has become loops around a switch.
+    pub is_loop: bool,
+    /// Whether its functions may be merged into it. That joins all its calls in one loop, which must have no meeting
+    /// inside.
+    pub may_share: bool,
+}
+
+/// Makes an optimized kernel fit for [`flow::lockstep`]. The caller may know that each sub-group `is_in_step`.
+pub fn arrange<'c>(module: &Module<'c>, kernel: Value<'c>, is_in_step: bool) -> Result<Arranged> {
     let context = module.context;
     let is_called = |name: &&str| kernel.calls().iter().any(|it| it.is_call_to(name));
     let meets = CONVERGENT.iter().any(is_called);
@@ -56,15 +66,9 @@ pub fn arrange<'c>(module: &Module<'c>, kernel: Value<'c>, signature: Signature)
             .iter()
             .any(|it| call.is_call_to(it))
     };
-    let elsewhere = module.definitions().into_iter().filter(|&it| it != kernel);
-    if elsewhere.flat_map(Value::calls).any(is_meeting) {
-        return Err(Error(
-            "it uses its sub-group in a recursive function".into(),
-        ));
-    }
     let is_shared =
         |it: Value<'c>| flow::is_shared(it) || it.is_call_to(BALLOT) || it.is_call_to(IS_UNANIMOUS);
-    let is_in_step = signature.is_built_in
+    let is_in_step = is_in_step
         || !kernel.calls().into_iter().any(is_meeting)
         || Lockstep::find(module, kernel, is_meeting, is_shared).is_some();
     let votes = module.calls_to(IS_UNANIMOUS);
@@ -97,14 +101,16 @@ pub fn arrange<'c>(module: &Module<'c>, kernel: Value<'c>, signature: Signature)
     } else if is_in_step && !is_heavy {
         stops.retain(|&it| it == BARRIER && flow::lockstep(module, kernel, true).is_none());
     }
-    if !stops.is_empty() {
+    let is_loop = !stops.is_empty();
+    if is_loop {
         let stops = Vec::from_iter(stops.into_iter().filter_map(|it| module.function(it)));
         split::merge_calls(module, kernel, &stops, &kernel.parameters(), Loops::Nested)?;
         if is_called(&BARRIER) {
             normalize()?;
         }
     }
-    Ok(is_heavy || !meets)
+    let may_share = is_heavy || !meets;
+    Ok(Arranged { is_loop, may_share })
 }
 
 /// Code from which a work-item only goes on to an outer loop, or to its end, would come after the innermost loop.

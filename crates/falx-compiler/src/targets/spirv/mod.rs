@@ -5,6 +5,7 @@
 
 mod flow;
 mod idioms;
+pub mod interpreter;
 mod intrinsics;
 mod kernel;
 mod linked;

@@ -8,6 +8,7 @@
 use petgraph::algo::kosaraju_scc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::interpreter;
 use super::intrinsics::{CHECK_GATES, IS_STOPPED, LOCAL_MEMORY};
 use crate::analysis::calls;
 use crate::analysis::flow::in_order;
@@ -238,7 +239,8 @@ enum Rule<'c> {
     Copy(Holder<'c>, Holder<'c>),
     Load(Holder<'c>, Value<'c>, Value<'c>),
     Store(Value<'c>, Holder<'c>, Value<'c>),
-    /// A store by the code that writes messages. Only the host reads what that puts in global memory.
+    /// A store by the code that writes messages, or by an interpreter of failures. No other code of the kernel reads
+    /// what that puts in global memory.
     Report(Value<'c>, Holder<'c>, Value<'c>),
 }
 
@@ -254,11 +256,8 @@ impl<'c> Rule<'c> {
         };
         let store = |address, from| {
             let is_reporter = |name: &&str| function.name().starts_with(name);
-            match library::REPORTERS
-                .iter()
-                .chain([&library::TO_OUTPUT])
-                .any(is_reporter)
-            {
+            let mut reporters = library::REPORTERS.iter().chain([&library::TO_OUTPUT]);
+            match reporters.any(is_reporter) || interpreter::only_fails(function) {
                 true => Self::Report(address, from, function),
                 false => Self::Store(address, from, function),
             }

@@ -34,7 +34,7 @@ fn kernel(more: &str, body: &str) -> String {
 /// The Vulkan shader of a [`kernel`].
 fn shader(more: &str, body: &str) -> Image {
     with_module(&kernel(more, body), |module| {
-        let form = vulkan::form(module, Needs::default(), Signature::SINGLE_TASK);
+        let form = vulkan::form(module, Needs::default(), Signature::SINGLE_TASK, u64::MAX);
         form.unwrap().images.remove(0)
     })
 }

@@ -11,6 +11,7 @@ use falx_image::spirv::{Features, Form, Spirv};
 use falx_image::vulkan::{ARGUMENTS, UNIFORM_SIZE};
 use indexmap::IndexSet;
 
+use super::interpreter::{self, Extent, Interpreted};
 use super::intrinsics::{GLOBAL_ID, GROUP_ID, GROUP_SIZE, IS_PRIVATE, LOCAL_ID, LOCAL_MEMORY};
 use super::spaces::Spaces;
 use super::translate::{self, Dialect, Shared};
@@ -26,6 +27,10 @@ use crate::stand_ins::Flavor;
 
 /// With more instructions than this, once all calls are inlined, a driver takes too long to compile a kernel twice.
 const MOST_FOR_HOLES: u64 = 2000;
+
+/// How many times its size a kernel counts for if it has become a loop around its meetings. All its values then go round
+/// that loop, which drivers are slow to compile.
+const LOOP_COST: u64 = 3;
 
 pub fn target() -> Box<dyn Target> {
     Box::new(Vulkan)
@@ -77,32 +82,76 @@ impl Target for Vulkan {
             atomics::spare_the_stack(module, IS_PRIVATE)?;
         }
         kernel::link_support(module)?;
-        let forms = kernel::with_twins(module, |it| Ok(vec![form(it, needs, kernel.signature)?]))?;
+        let limit = interpreter::limit()?;
+        let make = |it: &Module<'_>| Ok(vec![form(it, needs, kernel.signature, limit)?]);
+        let forms = kernel::with_twins(module, make)?;
         Ok(Some(Code::Spirv(Spirv(forms)).into()))
     }
 }
 
-pub(super) fn form(module: &Module<'_>, needs: Needs, signature: Signature) -> Result<Form> {
+/// Makes a shader of about [`limit`](interpreter::limit) bytes at most, by interpreting the rest.
+pub(super) fn form(
+    module: &Module<'_>,
+    needs: Needs,
+    signature: Signature,
+    limit: u64,
+) -> Result<Form> {
+    let extents = Extent::all(module, kernel::entry(module)?, limit);
+    let (original, mut copy) = (module.bitcode(), None);
+    for (extent, most) in extents {
+        let (form, cost) = attempt(
+            copy.as_ref().unwrap_or(module),
+            needs,
+            signature,
+            extent,
+            limit,
+        )?;
+        if cost <= most {
+            return Ok(form);
+        }
+        copy = Some(module.context.read(&original)?);
+    }
+    unreachable!("the last extent has no limit")
+}
+
+/// Returns a shader, and the bytes of ordinary code that a driver would compile in the same time.
+fn attempt(
+    module: &Module<'_>,
+    needs: Needs,
+    signature: Signature,
+    extent: Extent,
+    limit: u64,
+) -> Result<(Form, u64)> {
     let entry = kernel::entry(module)?;
     let reads = match paths::weight(module) <= MOST_FOR_HOLES {
         true => worth_fixing(entry, |_| None, |it| it.is_call_to(LOCAL_MEMORY)),
         false => Vec::new(),
     };
     let holes = Vec::from_iter(IndexSet::<_>::from_iter(reads.into_iter().map(|it| it.1)));
+    let kernel_only = [&meetings::ALL[..], &[LOCAL_MEMORY]].concat();
+    let interpreted = Interpreted::of(module, entry, &kernel_only, extent, limit)?;
     merge_accesses(module)?;
-    let may_share = meetings::arrange(module, entry, signature)?;
+    // An interpreter does not keep a sub-group in step.
+    let is_in_step = signature.is_built_in && extent != Extent::Nothing;
+    let arranged = meetings::arrange(module, entry, is_in_step)?;
     let are_in_frame = ARGUMENTS + signature.arguments_size as usize <= UNIFORM_SIZE;
     let dialect = Dialect::Vulkan {
         spaces: &Spaces::of(module, entry, are_in_frame),
         disguised: &idioms::of(module),
         may_flush: signature.float_mode == FloatMode::Fast,
-        may_share,
+        may_share: arranged.may_share,
         may_estimate: may_estimate(signature),
         holes: &holes,
     };
     let shared = Shared::new(module, needs, Features::SHARED_BRANCHES, dialect);
+    shared.largest_push.set(interpreted.largest_push);
     let image = translate::kernel(&shared, signature.is_grouped)?;
-    Ok(shared.form(vec![image]))
+    let cost = image.module.len() as u64 * if arranged.is_loop { LOOP_COST } else { 1 };
+    let form = Form {
+        interpreted: interpreted.entries,
+        ..shared.form(vec![image])
+    };
+    Ok((form, cost))
 }
 
 /// A site has to get the bits that the host gets from the library's own bodies.

@@ -5,7 +5,7 @@ use std::alloc::Layout;
 
 use falx_image::failure::Failure;
 use falx_image::launch::{Heap, Launch, Status};
-use falx_image::output::{COUNT_SIZE, Output, size_wanted};
+use falx_image::output::{COUNT_SIZE, Output};
 
 use super::driver::{Stream, call};
 use super::{Gpu, copies, launch};
@@ -137,7 +137,8 @@ impl Workspace {
         self.gpu.on_stream(|stream| {
             start(stream)?;
             for (call, output) in printers(ops).zip(&self.outputs) {
-                print(call, output, stream)?;
+                // SAFETY: no more is read than the buffer has.
+                call.read_and_print(|to| unsafe { read(output.address(), to, stream) })?;
             }
             match &self.failures {
                 Some(failures) => check(ops, failures, stream),
@@ -145,18 +146,6 @@ impl Workspace {
             }
         })
     }
-}
-
-fn print(call: &Call, output: &Memory, stream: Stream) -> Result<()> {
-    let mut count = [0; COUNT_SIZE];
-    // SAFETY: the buffer starts with its count, and has this size.
-    unsafe {
-        read(output.address(), &mut count, stream)?;
-        let mut buffer = vec![0u8; call.output_size().min(size_wanted(count))];
-        read(output.address(), &mut buffer, stream)?;
-        call.print(&buffer);
-    }
-    Ok(())
 }
 
 fn check(ops: &[Op], failures: &Memory, stream: Stream) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Launches that a host thread has to prepare and wait for: those with a heap, printing, stacks or many grids.
 
 use falx_image::launch::Heap;
-use falx_image::output::{COUNT_SIZE, Output, size_wanted};
+use falx_image::output::{COUNT_SIZE, Output};
 
 use super::Device;
 use super::frame::Frame;
@@ -81,18 +81,11 @@ impl Workspace {
 
     /// Prints what a finished kernel left in this workspace's buffer.
     fn print(&self, call: &Call, output: Output) -> Result<()> {
-        let read = |to: &mut [u8]| {
+        call.read_and_print(|to| {
             let (start, size) = (to.as_mut_ptr() as usize, to.len());
             // SAFETY: no more is read than the buffer has.
             (self.device).complete(|chain| unsafe { chain.copy(start, output.base as usize, size) })
-        };
-        let mut count = [0; COUNT_SIZE];
-        read(&mut count)?;
-        let used = size_wanted(count);
-        let mut buffer = vec![0; used.min(output.size)];
-        read(&mut buffer)?;
-        call.print(&buffer);
-        Ok(())
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 
 use falx_image::failure::Failure;
 use falx_image::launch::Heap;
-use falx_image::output::{COUNT_SIZE, Output, size_wanted};
+use falx_image::output::{COUNT_SIZE, Output};
 
 use super::heaps::Purpose;
 use super::launch::{self, Plan};
@@ -96,17 +96,10 @@ unsafe fn run_kernel(device: &Device, call: &Call) -> Result<()> {
 /// Prints what a finished kernel left in its buffer.
 fn print(device: &Device, call: &Call, output: &Memory) -> Result<()> {
     device.driver.check()?;
-    let read = |to: &mut [u8]| {
+    call.read_and_print(|to| {
         let [from, to] =
             [output.address(), to.as_mut_ptr() as usize].map(|it| Block::linear(it, to.len()));
         // SAFETY: no more is read than the buffer has.
         unsafe { staging::copy(device, &Transfer::new(from, to).along(Route::Down)) }
-    };
-    let mut count = [0; COUNT_SIZE];
-    read(&mut count)?;
-    let used = size_wanted(count);
-    let mut buffer = vec![0; used.min(call.output_size())];
-    read(&mut buffer)?;
-    call.print(&buffer);
-    Ok(())
+    })
 }

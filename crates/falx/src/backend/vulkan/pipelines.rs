@@ -263,6 +263,10 @@ impl Setup {
                 Setting::HasFineEstimates,
                 description.has_nvidias_driver.into(),
             ),
+            (
+                Setting::Padding,
+                256 * usize::from(description.has_nvidias_driver),
+            ),
         ];
         all.sort_by_key(|it| it.0 as u32);
         all.into_iter().map(|it| it.1 as u32)

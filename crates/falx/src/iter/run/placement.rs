@@ -67,7 +67,7 @@ pub struct Site {
     loaded: OnceLock<Result<&'static Queue>>,
     is_loading: AtomicBool,
     /// The seconds that the GPU is expected to take for that, once it has been asked.
-    time_to_load: OnceLock<f64>,
+    time_to_compile: OnceLock<f64>,
     history: Mutex<History>,
 }
 
@@ -123,7 +123,7 @@ impl Site {
                 has_code,
                 loaded: OnceLock::new(),
                 is_loading: AtomicBool::new(false),
-                time_to_load: OnceLock::new(),
+                time_to_compile: OnceLock::new(),
                 history: Mutex::default(),
             }))
         }))
@@ -144,7 +144,10 @@ impl Site {
         } else {
             WORTH_STARTING
         };
-        let enough = self.time_to_load.get().map_or(enough, |it| it.max(enough));
+        let enough = self
+            .time_to_compile
+            .get()
+            .map_or(enough, |it| it.max(enough));
         if gain < enough || self.is_loading.swap(true, Relaxed) {
             return;
         }
@@ -154,8 +157,8 @@ impl Site {
             if let Ok(gpu) = gpu
                 && gain
                     < *self
-                        .time_to_load
-                        .get_or_init(|| gpu.time_to_load(self.kernel))
+                        .time_to_compile
+                        .get_or_init(|| gpu.time_to_compile(self.kernel))
             {
                 return self.is_loading.store(false, Relaxed);
             }

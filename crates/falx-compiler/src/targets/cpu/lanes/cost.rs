@@ -12,6 +12,8 @@ const TRIPS: f32 = 16.0;
 const MARGIN: f32 = 1.4;
 /// The margin for a kernel without loops, which LLVM's own vectorizer may still take.
 const FLAT_MARGIN: f32 = 2.0;
+/// That margin is at most this share of the values that a vector holds, or NEON's two doubles could never reach it.
+const MOST_OF_VECTOR: f32 = 0.75;
 /// A branch that depends on the work-item is sometimes mispredicted, and with lanes it makes masks.
 const DIVERGENT_BRANCH: f32 = 8.0;
 /// Moving a lane's operands out of vectors, and its result in.
@@ -30,6 +32,9 @@ const CAUSES: [&str; 3] = [
     "its operations have no vector instructions",
     "neighbouring work-items take different branches",
 ];
+
+/// What the user is told if vectors would be faster, but not by the margin.
+const NO_CAUSE: &str = "vectors would gain too little";
 
 /// The number of lanes, if every instruction has a form and together they are faster than a loop.
 pub fn width(divergence: &Divergence<'_, '_>, vector_bits: u32) -> Result<u32, Refusal> {
@@ -102,7 +107,8 @@ pub fn width(divergence: &Divergence<'_, '_>, vector_bits: u32) -> Result<u32, R
         blame[cause as usize] += weight * (all - active * lanes * one / MARGIN).max(0.0);
     }
     let margin = if order.loops.is_empty() {
-        FLAT_MARGIN
+        let held = vector_bits / widest.unwrap_or(32).min(64);
+        FLAT_MARGIN.min(MOST_OF_VECTOR * held as f32)
     } else {
         MARGIN
     };
@@ -110,7 +116,8 @@ pub fn width(divergence: &Divergence<'_, '_>, vector_bits: u32) -> Result<u32, R
         return Ok(width);
     }
     let worst = (blame.iter().zip(CAUSES)).max_by(|a, b| a.0.total_cmp(b.0));
-    Err(worst.expect("there are causes").1.into())
+    let worst = worst.filter(|it| *it.0 > 0.0);
+    Err(worst.map_or(NO_CAUSE, |it| it.1).into())
 }
 
 /// The share of lanes that run a block: the more places they may be waiting at, the smaller. All

@@ -5,6 +5,7 @@ use llvm_sys::LLVMIntPredicate::{LLVMIntSGT, LLVMIntSLT, LLVMIntUGT, LLVMIntULT}
 use rspirv::spirv::Op;
 
 use super::{Body, unsupported};
+use crate::analysis::integers::known_factor;
 use crate::llvm::{Form, Ordering, Place, Result, Type, Value};
 use crate::targets::spirv::writer::{Access, BOOL, INT, Kind, Library, Scalar, WORD, Writer};
 
@@ -21,8 +22,11 @@ impl<'c> Body<'_, 'c> {
         let address = it.address().expect("it is an access");
         let mut access = self.access_through(address, it.alignment().into())?;
         access.is_volatile = it.is_volatile_access();
-        access.reach.is_fixed =
-            (self.program.module.context.attached(it, "invariant.load")).is_some();
+        if (self.program.module.context.attached(it, "invariant.load")).is_some() {
+            // Local memory and a work-item's own have no contents until they are written.
+            let reach = &mut access.reach;
+            (reach.is_fixed, reach.local, reach.own) = (true, false, None);
+        }
         Ok(access)
     }
 
@@ -145,6 +149,7 @@ impl<'c> Body<'_, 'c> {
         };
         let (to, from, size) = (access(0)?, access(1)?, w.resize(operands[2], 64, false));
         let byte = operands[1];
+        let factor = w.known(size).unwrap_or(known_factor(call.operand(2)));
         let repeated = |kind: Kind| {
             w.mul(
                 w.resize(byte, kind.bits(), false),
@@ -172,7 +177,9 @@ impl<'c> Body<'_, 'c> {
                 }
             }
             ("memset", _) if w.is_shader() => {
-                w.store_in_loop(to, size, w.constant(BOOL, 0), |_, kind| repeated(kind))
+                w.store_in_loop(to, size, factor, w.constant(BOOL, 0), |_, kind| {
+                    repeated(kind)
+                })
             }
             _ if w.is_shader() => {
                 let backwards = match name {
@@ -180,9 +187,13 @@ impl<'c> Body<'_, 'c> {
                     _ => w.constant(BOOL, 0),
                 };
                 let alignment = to.alignment.min(from.alignment);
-                w.store_in_loop(Access { alignment, ..to }, size, backwards, |at, kind| {
-                    w.load(kind, at(from))
-                });
+                w.store_in_loop(
+                    Access { alignment, ..to },
+                    size,
+                    factor,
+                    backwards,
+                    |at, kind| w.load(kind, at(from)),
+                );
             }
             _ => {
                 operands[2] = size;

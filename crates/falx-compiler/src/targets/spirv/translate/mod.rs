@@ -77,7 +77,7 @@ pub struct Shared<'m, 'c> {
     may_exit: IndexSet<Value<'c>>,
     tables: Vec<Table<'c>>,
     /// The most bytes that are put on the explicit stack at once.
-    largest_push: Cell<u64>,
+    pub largest_push: Cell<u64>,
     /// The most functions that one image takes the addresses of.
     pub most_pointers: Cell<usize>,
 }
@@ -136,6 +136,7 @@ impl<'m, 'c> Shared<'m, 'c> {
     pub fn form(self, images: Vec<Image>) -> Form {
         Form {
             images,
+            interpreted: Vec::new(),
             constants: self.pool.into_inner().constants,
             // Between two checks of the stack, a caller saves its values and a callee makes its frame.
             needs: Needs {
@@ -242,9 +243,9 @@ impl<'m, 'c> Program<'m, 'c> {
     /// The work-item's stack, among `stacks` that are `stride` bytes apart.
     fn own_stack(&self, stacks: Scalar, stride: Scalar) -> Scalar {
         let w = &self.writer;
-        match self.cycles.is_empty() {
-            true => stacks,
-            false => w.element(stacks, w.mul(self.place_in_grid(), stride), 1),
+        match self.shared.needs.recursion && self.native.is_empty() {
+            true => w.element(stacks, w.mul(self.place_in_grid(), stride), 1),
+            false => stacks,
         }
     }
 

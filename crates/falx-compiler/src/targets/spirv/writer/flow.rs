@@ -337,6 +337,14 @@ impl Writer {
         slot
     }
 
+    /// Tells a shader's driver that what a variable holds is not needed again.
+    pub fn forget(&self, slot: &Slot) {
+        for &(kind, id) in slot.pieces.iter().filter(|_| self.is_shader()) {
+            let undefined = Operand::IdRef(self.undefined(self.ty(kind)));
+            self.statement(Op::Store, vec![Operand::IdRef(id), undefined]);
+        }
+    }
+
     /// A variable of a shader that all of a work-item's functions share.
     pub fn shared_slot(&self, kind: Kind) -> Slot {
         let variable = |kind| {

@@ -4,7 +4,7 @@ mod recursion;
 
 use std::cell::{Cell, RefCell};
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;
 
 pub use self::recursion::Recursion;
@@ -262,10 +262,28 @@ impl<'p, 'c> Body<'p, 'c> {
 
     /// Writes one instruction. `label` says where a branch to a block goes.
     pub fn step(&self, it: Value<'c>, label: &dyn Fn(Block<'c>) -> Label) -> Result<()> {
+        if it.previous().is_none() {
+            self.forget_other_ways(it.block())?;
+        }
         match it.next() {
             Some(_) => self.instruction(it),
             None => self.terminator(it, label),
         }
+    }
+
+    /// A branch sets the phis of both its ways. A driver cannot tell that those of the way not taken are set again before
+    /// they are read, and would keep them in registers all around a loop.
+    fn forget_other_ways(&self, block: Block<'c>) -> Result<()> {
+        let branches = block.predecessors().into_iter().map(Block::successors);
+        let ways = IndexSet::<_>::from_iter(branches.filter(|it| it.len() == 2).flatten());
+        for phi in ways
+            .into_iter()
+            .filter(|&it| it != block)
+            .flat_map(Block::phis)
+        {
+            self.w.forget(&self.phi(phi)?);
+        }
+        Ok(())
     }
 
     /// Sets the phis that follow `block`.
@@ -294,7 +312,12 @@ impl<'p, 'c> Body<'p, 'c> {
                 self.w.fence(it.ordering());
                 return Ok(());
             }
-            Opcode::LLVMPHI => self.w.get(&self.phi(it)?),
+            Opcode::LLVMPHI => {
+                let slot = self.phi(it)?;
+                let value = self.w.get(&slot);
+                self.w.forget(&slot);
+                value
+            }
             Opcode::LLVMLoad => self.load(it)?,
             Opcode::LLVMAtomicRMW => vec![self.update(it)?],
             Opcode::LLVMAtomicCmpXchg => self.compare_exchange(it)?,

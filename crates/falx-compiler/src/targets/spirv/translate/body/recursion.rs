@@ -16,10 +16,9 @@ use crate::analysis::flow::Flow;
 use crate::analysis::liveness;
 use crate::library::GIVE_WAY;
 use crate::llvm::{Block, Result, Value};
+use crate::targets::spirv::intrinsics::STACK_ALIGNMENT as ALIGNMENT;
 use crate::targets::spirv::writer::{Access, INT, Kind, Label, Scalar, Slot, WORD, Writer};
 
-/// What the top of the stack is always a multiple of.
-const ALIGNMENT: u64 = 16;
 /// The size of the number of a place.
 const PLACE_SIZE: u64 = 4;
 /// The place to which the outermost call returns.

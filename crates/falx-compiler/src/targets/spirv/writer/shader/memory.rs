@@ -5,6 +5,7 @@
 //! in several spaces tests the tag.
 
 use std::mem::offset_of;
+use std::ops::RangeInclusive;
 
 use falx_image::vulkan::{Frame, Setting, UNIFORM_SIZE};
 use llvm_sys::LLVMIntPredicate::LLVMIntULT;
@@ -16,6 +17,9 @@ use super::Global;
 
 /// The tag of local memory. Those of a work-item's arrays follow it.
 const LOCAL_TAG: u32 = 1 << 30;
+
+/// The sizes of the arrays that get [`Setting::Padding`]. Smaller ones are best in registers, and larger ones are never there.
+const PADDED_SIZES: RangeInclusive<u64> = 65..=1024;
 
 /// The widest access. In memory it is a vector of four 32-bit words.
 const QUAD: Kind = Kind::Int(128);
@@ -82,11 +86,15 @@ impl Reach {
 impl Writer {
     /// A new array of `size` bytes, rounded up to the widest access. It is the open function's, unless all functions `share` it.
     pub fn array(&self, size: u64, share: bool) -> Array {
-        let (int, len) = (
-            self.ty(INT),
-            self.constant(INT, 4 * size.div_ceil(16).max(1)),
-        );
-        let ty = self.builder().type_array(int, len.id);
+        let len = self.constant(INT, 4 * size.div_ceil(16).max(1));
+        let padded = || {
+            let sum = Operand::LiteralSpecConstantOpInteger(Op::IAdd);
+            let operands = vec![sum, len.into(), self.setting(Setting::Padding).into()];
+            self.declare_value(Op::SpecConstantOp, self.ty(INT), operands)
+        };
+        let (int, is_padded) = (self.ty(INT), PADDED_SIZES.contains(&size));
+        let len = if is_padded { padded() } else { len.id };
+        let ty = self.builder().type_array(int, len);
         let (variable, class) = match share {
             true => (
                 self.declare_variable(ty, StorageClass::Private),
@@ -473,16 +481,18 @@ impl Writer {
         }
     }
 
-    /// Sets `size` bytes to what `word` gives for each offset and kind, from the last if it goes `backwards`.
+    /// Sets `size` bytes to what `word` gives for each offset and kind, from the last if it goes `backwards`. The size is
+    /// a multiple of `factor`.
     pub fn store_in_loop(
         &self,
         to: Access,
         size: Scalar,
+        factor: u64,
         backwards: Scalar,
         word: impl Fn(&dyn Fn(Access) -> Access, Kind) -> Scalar,
     ) {
         // Words are used only where they make up the whole, so that one loop serves either way.
-        let whole = self.known(size).unwrap_or(1) | to.alignment | 8;
+        let whole = factor | to.alignment | 8;
         let unit = 1 << whole.trailing_zeros();
         let count = self.lshr_by(size, whole.trailing_zeros());
         let (done, one) = (self.slot(&[WORD]), self.constant(WORD, 1));

@@ -278,7 +278,9 @@ impl Writer {
     /// `alone` if the pipeline does not use the device's sub-groups, and otherwise `together`.
     fn in_sub_group(&self, together: Scalar, alone: Scalar) -> Scalar {
         let size = self.setting(Setting::SubGroupSize);
-        self.select(self.equal(size, self.like(size, 1)), alone, together)
+        // The driver sees the choice vanish, so it needs no disguise.
+        let operands = [self.equal(size, self.like(size, 1)), alone, together];
+        self.plain_op(Op::Select, together.kind, &operands)
     }
 
     pub fn shuffle(&self, word: Scalar, lane: Scalar) -> Scalar {

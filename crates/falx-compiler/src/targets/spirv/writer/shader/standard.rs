@@ -134,18 +134,13 @@ impl Writer {
     }
 
     pub(in super::super) fn shader_quotient(&self, a: Scalar, b: Scalar) -> Scalar {
-        self.either(
-            self.is_set(Setting::DividesExactly),
-            || vec![self.plain_op(Op::FDiv, a.kind, &[a, b])],
-            || vec![self.exactly(Routine::Divide, Routine::SoftDivide, &[a, b])],
-        )[0]
-    }
-
-    /// Calls a routine that needs a fused multiply-add, or its `soft` twin on a device without one.
-    fn exactly(&self, usual: Routine, soft: Routine, operands: &[Scalar]) -> Scalar {
-        let result = self.call_routine(usual, operands);
-        self.substitute(result, Fault::RoundsTwice, soft, result.kind);
-        result
+        let corrected = || {
+            let result = self.call_routine(Routine::Divide, &[a, b]);
+            self.substitute(result, Fault::RoundsTwice, Routine::SoftDivide, a.kind);
+            vec![result]
+        };
+        let plain = || vec![self.plain_op(Op::FDiv, a.kind, &[a, b])];
+        self.either(self.is_set(Setting::DividesExactly), plain, corrected)[0]
     }
 
     pub(in super::super) fn standard(&self, function: Library, operands: &[Scalar]) -> Scalar {
@@ -184,7 +179,12 @@ impl Writer {
                 self.substitute(result, Fault::RoundsTwice, Routine::SoftFma, x.kind);
                 result
             }
-            Library::sqrt => self.exactly(Routine::Root, Routine::SoftRoot, operands),
+            Library::sqrt => {
+                let result = self.call_routine(Routine::Root, operands);
+                self.mend_flushing(result, Routine::RootByParts, x.kind);
+                self.substitute(result, Fault::RoundsTwice, Routine::SoftRoot, x.kind);
+                result
+            }
             Library::cbrt => self.call_routine(Routine::CubeRoot, operands),
             Library::clz => self.shader_leading_zeros(x),
             Library::rotate => {

@@ -190,12 +190,15 @@ impl Format<'_> {
         )
     }
 
+    /// The root of a zero, an infinity, a NaN or a negative number.
+    pub(super) fn special_root(&self, x: Scalar) -> Scalar {
+        let is_negative = (self.w).compare(LLVMIntUGT, self.w.as_int(x), self.int(self.sign));
+        (self.w).select(is_negative, self.w.float(self.kind, f64::NAN), x)
+    }
+
     pub(super) fn soft_root(&self, x: Scalar) -> Scalar {
         let (w, bits) = (self.w, self.w.as_int(x));
-        let special = || {
-            let is_negative = w.compare(LLVMIntUGT, bits, self.int(self.sign));
-            w.select(is_negative, w.float(self.kind, f64::NAN), x)
-        };
+        let special = || self.special_root(x);
         let ordinary = || {
             let (
                 Parts {

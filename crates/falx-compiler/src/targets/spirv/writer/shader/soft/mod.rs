@@ -9,7 +9,7 @@ mod estimates;
 mod integers;
 mod subnormals;
 
-use falx_image::vulkan::{Fault, Setting};
+use falx_image::vulkan::Fault;
 use llvm_sys::LLVMIntPredicate::LLVMIntULT;
 use rspirv::spirv::{FunctionControl, GlslStd450Op as Glsl, Op};
 
@@ -34,6 +34,7 @@ pub enum Routine {
     Divide,
     SoftDivide,
     Root,
+    RootByParts,
     SoftRoot,
     CubeRoot,
     Negate,
@@ -58,7 +59,9 @@ impl Routine {
             MultiplyAdd | Unfused | Fma | FmaOntoLarge | SoftFma => (vec![kind; 3], kind),
             Add | Subtract | Multiply | Divide | SoftDivide | Min | Max | MinByDifference
             | MaxByDifference => (vec![kind; 2], kind),
-            Root | SoftRoot | CubeRoot | Negate | Absolute | Floor | Ceil => (vec![kind], kind),
+            Root | RootByParts | SoftRoot | CubeRoot | Negate | Absolute | Floor | Ceil => {
+                (vec![kind], kind)
+            }
             Compare(_) | CompareByDifference(_) => (vec![kind; 2], BOOL),
             Widen => (vec![SINGLE], DOUBLE),
             Narrow => (vec![DOUBLE], SINGLE),
@@ -100,7 +103,7 @@ impl Writer {
                 self.substitute(result, Fault::Flushes, routine, kind);
                 return self.substitute(result, Fault::FlushesSums, Fma, kind);
             }
-            Add | Subtract | Multiply => None,
+            Add | Subtract | Multiply | RootByParts => None,
             MultiplyAdd => Some(Unfused),
             Min => Some(MinByDifference),
             Max => Some(MaxByDifference),
@@ -200,18 +203,8 @@ impl<'w> Format<'w> {
                 || w.call_routine(Routine::SoftDivide, operands),
             ),
             Routine::SoftDivide => self.soft_divide(a, b),
-            Routine::Root => self.either(
-                self.is_middling(a),
-                || match self.kind {
-                    SINGLE => self.either(
-                        w.is_set(Setting::HasFineEstimates),
-                        || self.near_root(a),
-                        || self.root(a),
-                    ),
-                    _ => self.root(a),
-                },
-                || w.call_routine(Routine::SoftRoot, operands),
-            ),
+            Routine::Root => self.scaled_root(a),
+            Routine::RootByParts => self.root_by_parts(a),
             Routine::SoftRoot => self.soft_root(a),
             Routine::CubeRoot => w.select(self.is_ordinary(a), self.cube_root(a), a),
             Routine::Negate => self.of_bits(w.xor(w.as_int(a), w.disguise(self.int(self.sign)))),
@@ -321,9 +314,14 @@ impl<'w> Format<'w> {
         self.is_between(self.size(x), 1, self.infinity)
     }
 
+    /// The exponent at which numbers cease to be [middling](Self::is_middling).
+    fn middling_edge(&self) -> i32 {
+        self.bias / 2 - 1
+    }
+
     /// Whether `x` is positive, and so far from both ends of the range that no quotient or residual leaves it.
     fn is_middling(&self, x: Scalar) -> Scalar {
-        let (w, edge) = (self.w, self.bias / 2 - 1);
+        let (w, edge) = (self.w, self.middling_edge());
         w.and(
             w.op(Op::FOrdGreaterThanEqual, BOOL, &[x, self.power(-edge)]),
             w.op(Op::FOrdLessThan, BOOL, &[x, self.power(edge)]),

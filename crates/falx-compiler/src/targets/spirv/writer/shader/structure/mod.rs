@@ -74,6 +74,12 @@ impl Writer {
         self.0.borrow_mut().function.blocks.extend(blocks);
     }
 
+    pub(in super::super) fn undefined(&self, ty: Word) -> Word {
+        self.global(Global::Undefined(ty), || {
+            self.declare_value(Op::Undef, ty, Vec::new())
+        })
+    }
+
     /// Adds a variable of this type to the open function.
     fn variable_of(&self, ty: Word) -> Word {
         let pointer = (self.builder()).type_pointer(None, StorageClass::Function, ty);
@@ -154,9 +160,7 @@ impl Writer {
                 top = graph.dominators[top];
             }
             if let Some(&ty) = types.get(&variable) {
-                let undefined = self.global(Global::Undefined(ty), || {
-                    self.declare_value(Op::Undef, ty, Vec::new())
-                });
+                let undefined = self.undefined(ty);
                 (blocks[graph.places[top]].instructions).insert(0, store(variable, undefined));
             }
         }
