@@ -138,6 +138,20 @@ fn a_build_holds_code_only_for_the_targets_that_it_names() {
 }
 
 #[test]
+fn a_limit_on_shaders_is_a_number_of_kilobytes() {
+    let workspace = Workspace::take();
+    let inspect = |limit: &str| {
+        let mut command = workspace.falx("inspect");
+        command.envs([("FALX_TARGETS", "vulkan"), ("FALX_SHADER_LIMIT", limit)]);
+        command
+    };
+    let listing = inspect(" 0\r").succeeds().stdout;
+    assert!(listing.contains("interprets the kernel"), "{listing}");
+    let refused = inspect("1MB").exits_with(1);
+    refused.says("FALX_SHADER_LIMIT is `1MB`, but has to be a whole number of kilobytes");
+}
+
+#[test]
 #[ignore = "compiles 100 kernels"]
 fn one_edit_among_a_hundred_kernels_compiles_one() {
     let workspace = Workspace::take();

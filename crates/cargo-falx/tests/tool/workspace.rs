@@ -60,6 +60,7 @@ impl Workspace {
                 "CARGO_TARGET_",
                 "CARGO_TERM_",
                 "FALX_TARGETS",
+                "FALX_SHADER_LIMIT",
                 "RUSTC_WRAPPER",
                 "RUSTFLAGS",
             ];

@@ -28,12 +28,16 @@ pub fn asked(module: &Module<'_>) -> Options {
 /// Whether the function `name` has to stay a declaration until [`asked`] has run. If the optimizer could see what reads
 /// templates, it might fold one away.
 pub fn is_held_back(name: &str) -> bool {
-    pads(name) || assumptions::has(Role::ReadsTemplates, &demangle(name))
+    assumptions::roles(&demangle(name)).any(|it| is_padding(it) || it == Role::ReadsTemplates)
 }
 
 /// Whether it has to stay one until [`drop_others`] has run.
 pub fn pads(name: &str) -> bool {
-    assumptions::roles(&demangle(name)).any(|it| matches!(it, Role::PadsText | Role::PadsNumber))
+    assumptions::roles(&demangle(name)).any(is_padding)
+}
+
+fn is_padding(role: Role) -> bool {
+    matches!(role, Role::PadsText | Role::PadsNumber)
 }
 
 /// Removes the code for the options that are not `asked` for.

@@ -28,7 +28,7 @@ use crate::stand_ins::Flavor;
 /// With more instructions than this, once all calls are inlined, a driver takes too long to compile a kernel twice.
 const MOST_FOR_HOLES: u64 = 2000;
 
-/// How many times its size a kernel counts for if it has become a loop around its meetings. All its values then go round
+/// How many times as much a kernel costs if it has become a loop around its meetings. All its values then go round
 /// that loop, which drivers are slow to compile.
 const LOOP_COST: u64 = 3;
 
@@ -89,7 +89,7 @@ impl Target for Vulkan {
     }
 }
 
-/// Makes a shader of about [`limit`](interpreter::limit) bytes at most, by interpreting the rest.
+/// Makes a shader that is about within the [`limit`](interpreter::limit), by interpreting the rest.
 pub(super) fn form(
     module: &Module<'_>,
     needs: Needs,
@@ -114,7 +114,7 @@ pub(super) fn form(
     unreachable!("the last extent has no limit")
 }
 
-/// Returns a shader, and the bytes of ordinary code that a driver would compile in the same time.
+/// Returns a shader, and its [cost](interpreter::cost).
 fn attempt(
     module: &Module<'_>,
     needs: Needs,
@@ -146,7 +146,7 @@ fn attempt(
     let shared = Shared::new(module, needs, Features::SHARED_BRANCHES, dialect);
     shared.largest_push.set(interpreted.largest_push);
     let image = translate::kernel(&shared, signature.is_grouped)?;
-    let cost = image.module.len() as u64 * if arranged.is_loop { LOOP_COST } else { 1 };
+    let cost = interpreter::cost(&image.module) * if arranged.is_loop { LOOP_COST } else { 1 };
     let form = Form {
         interpreted: interpreted.entries,
         ..shared.form(vec![image])

@@ -1,9 +1,14 @@
-//! Choosing the functions that the driver compiles: those that seem to run most often, up to a size.
+//! Choosing the functions that the driver compiles: those that seem to run most often, up to a limit.
+//!
+//! The limit is on a shader's *cost*, which stands for the time that a driver takes. Branches take most of that.
+//! The cost of code that passes pointers around is about its size in bytes, and that of plain arithmetic is less.
 
 use std::env;
+use std::iter::successors;
 
 use indexmap::IndexSet;
 use petgraph::algo::kosaraju_scc;
+use rspirv::spirv::Op;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::calls;
@@ -15,21 +20,21 @@ use crate::llvm::{Block, Error, Module, Opcode, Result, Value};
 /// The setting for [`limit`], in kilobytes.
 const VARIABLE: &str = "FALX_SHADER_LIMIT";
 
-/// Drivers take up to about half a minute for this much.
+/// Drivers take up to about half a minute for this cost.
 const USUAL_LIMIT: u64 = 400_000;
-/// About the bytes of an interpreter.
+/// About the cost of an interpreter.
 const INTERPRETER: u64 = 100_000;
-/// The fewest bytes that an instruction makes. One of code that passes pointers around makes three times as many.
-const LEAST_BYTES: u64 = 50;
 /// An interpreter pays only in place of more instructions than this.
-const LEAST_SAVING: u64 = INTERPRETER / (3 * LEAST_BYTES);
+const LEAST_SAVING: u64 = 650;
+/// For each so much of the limit, [`Extent::Hottest`] has one instruction besides the kernel's own.
+const PER_HOT_INSTRUCTION: u64 = 400;
 
 /// How often a loop is taken to go round, and a recursive function to be called for each call from outside.
 const ROUNDS: f64 = 8.0;
-/// How much less often a call is taken to be made if its function is marked as rare.
-const RARITY: f64 = 1000.0;
+/// The least share of a function's calls that a block is taken to run in, unless it fails.
+const LEAST_CHANCE: f64 = 1e-6;
 
-/// The size up to which a kernel's functions are compiled.
+/// The cost up to which a kernel's functions are compiled.
 pub fn limit() -> Result<u64> {
     let text = env::var_os(VARIABLE).unwrap_or_default();
     match text.to_string_lossy().trim() {
@@ -42,32 +47,57 @@ pub fn limit() -> Result<u64> {
     }
 }
 
+/// The cost of a module of SPIR-V.
+pub fn cost(module: &[u8]) -> u64 {
+    const HEADER: usize = 5;
+    let words = module.as_chunks().0;
+    let head = |at: usize| words.get(at).copied().map(u32::from_le_bytes);
+    let starts = successors(Some(HEADER), |&at| Some(at + (head(at)? >> 16) as usize));
+    let blocks = starts.filter(|&at| head(at).is_some_and(|it| it & 0xffff == Op::Label as u32));
+    cost_of(module.len(), blocks.count())
+}
+
+fn cost_of(bytes: usize, blocks: usize) -> u64 {
+    (bytes / 4 + 70 * blocks) as u64
+}
+
+/// The least that a function will cost. Each instruction makes one of 20 bytes or more, and each block at least two.
+fn least_cost(function: Value<'_>) -> u64 {
+    cost_of(
+        20 * function.instructions().len(),
+        2 * function.blocks().len(),
+    )
+}
+
 /// How much of a kernel is compiled.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
     /// All but the code that only a failing work-item runs.
     Most,
+    /// That, but for the functions that are marked `#[cold]`.
+    Usual,
     /// The kernel's own code, and a little that runs often. The interpreter would hide the gain from more.
     Hottest,
     Nothing,
 }
 
 impl Extent {
-    /// Those to try in turn, each with the bytes up to which its shader is accepted. The last is accepted anyway.
+    /// Those to try in turn, each with the cost up to which its shader is accepted. The last is accepted anyway.
     pub fn all<'c>(module: &Module<'c>, kernel: Value<'c>, limit: u64) -> Vec<(Self, u64)> {
         // The kernel's own code is mostly its loops, and is worth a longer wait.
-        let mut all = vec![
-            (Self::Most, limit),
-            (Self::Hottest, limit.saturating_mul(2)),
-        ];
-        all.retain(|&(extent, most)| {
+        let all = [(Self::Most, 1), (Self::Usual, 1), (Self::Hottest, 2)].map(|(extent, times)| {
             let functions = compiled(module, kernel, extent, limit);
-            LEAST_BYTES * functions.into_iter().map(size).sum::<u64>() <= most
+            (extent, limit.saturating_mul(times), functions)
         });
-        all.iter_mut()
-            .for_each(|it| it.1 = it.1.saturating_add(INTERPRETER));
-        all.push((Self::Nothing, u64::MAX));
-        all
+        let (mut worth_trying, mut last) = (Vec::new(), None);
+        for (extent, most, functions) in &all {
+            let is_new = last.replace((most, functions)) != Some((most, functions));
+            if is_new && functions.iter().map(|&it| least_cost(it)).sum::<u64>() <= *most {
+                worth_trying.push((*extent, most.saturating_add(INTERPRETER)));
+            }
+        }
+        worth_trying.push((Self::Nothing, u64::MAX));
+        worth_trying
     }
 }
 
@@ -83,8 +113,8 @@ pub fn compiled<'c>(
     limit: u64,
 ) -> IndexSet<Value<'c>> {
     let most = match extent {
-        Extent::Most => u64::MAX,
-        Extent::Hottest => limit / LEAST_BYTES / 8,
+        Extent::Most | Extent::Usual => u64::MAX,
+        Extent::Hottest => limit / PER_HOT_INSTRUCTION,
         Extent::Nothing => return IndexSet::from([kernel]),
     };
     let defined = |it| calls::callees(it).filter(|it| !it.is_declaration());
@@ -98,7 +128,7 @@ pub fn compiled<'c>(
     let mut cycles = kosaraju_scc(&calls::graph(module));
     cycles.retain(|it| all.contains(&it[0]));
     cycles.reverse();
-    let counts = counts(&cycles);
+    let counts = counts(&cycles, extent == Extent::Most);
     let places =
         (cycles.iter().zip(0..)).flat_map(|(all, place)| all.iter().map(move |&it| (it, place)));
     let places = FxHashMap::<_, usize>::from_iter(places);
@@ -107,7 +137,7 @@ pub fn compiled<'c>(
     let (mut waiting, mut seen) = (vec![0], IndexSet::from([0]));
     while let Some(place) = waiting.pop() {
         let own: u64 = cycles[place].iter().map(|it| sizes[it]).sum();
-        // What only a failing work-item runs need not be fast. Nor need what runs less often than interpreted code.
+        // What is taken never to run need not be fast. Nor need what runs less often than interpreted code.
         if place != 0 && (counts[place] == 0.0 || size + own > most) {
             break;
         }
@@ -124,8 +154,8 @@ pub fn compiled<'c>(
     }
 }
 
-/// How often each of the `cycles` seems to be called, if the first is once.
-fn counts(cycles: &[Vec<Value<'_>>]) -> Vec<f64> {
+/// How often each of the `cycles` seems to be called, if the first is once. A cold function counts only `with_cold`.
+fn counts(cycles: &[Vec<Value<'_>>], with_cold: bool) -> Vec<f64> {
     let mut calls = FxHashMap::from_iter([(cycles[0][0], 1.0)]);
     let mut counts = Vec::new();
     for cycle in cycles {
@@ -136,10 +166,9 @@ fn counts(cycles: &[Vec<Value<'_>>]) -> Vec<f64> {
         counts.push(count);
         for (block, runs) in cycle.iter().flat_map(|&it| runs(it)) {
             for call in block.instructions().filter(|it| it.is(Opcode::LLVMCall)) {
-                let is_rare = call.callee().has_attribute("cold");
-                let share = if is_rare { runs / RARITY } else { runs };
-                *calls.entry(call.callee()).or_default() +=
-                    (count * share).min(f64::from(f32::MAX));
+                if with_cold || !call.callee().has_attribute("cold") {
+                    *calls.entry(call.callee()).or_default() += (count * runs).min(f32::MAX.into());
+                }
             }
         }
     }
@@ -160,7 +189,7 @@ fn runs(function: Value<'_>) -> Vec<(Block<'_>, f64)> {
             *chances.entry(next).or_default() += chance / ways.len() as f64;
         }
         let rounds = ROUNDS.powi(flow.loops_around(block).take(8).count() as i32);
-        all.push((block, chance.max(RARITY.powi(-2)) * rounds));
+        all.push((block, chance.max(LEAST_CHANCE) * rounds));
     }
     all
 }

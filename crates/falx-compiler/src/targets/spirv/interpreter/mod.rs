@@ -24,7 +24,7 @@ mod words;
 use indexmap::{IndexMap, IndexSet};
 use petgraph::algo::kosaraju_scc;
 
-pub use self::choice::{Extent, limit};
+pub use self::choice::{Extent, cost, limit};
 use self::handlers::Handlers;
 use self::steps::{Routine, Slot};
 use super::intrinsics::{INTERPRET, STACK};

@@ -48,7 +48,9 @@ fn entries([often, once, fails]: [usize; 3], limit: u64) -> Vec<String> {
 fn the_code_that_runs_least_is_interpreted_if_that_saves_enough() {
     assert_eq!(entries([3000, 3000, 300], 400_000), [""; 0]);
     assert_eq!(entries([10, 10, 1000], 400_000), ["fails"]);
-    assert_eq!(entries([900, 9000, 1], 400_000), ["once", "fails"]);
+    assert_eq!(entries([90, 9000, 1], 40_000), ["once", "fails"]);
+    // Code without branches is cheap to compile.
+    assert_eq!(entries([30_000, 10, 10], 400_000), [""; 0]);
     assert_eq!(entries([1, 1, 1], 0), ["the kernel"]);
 }
 

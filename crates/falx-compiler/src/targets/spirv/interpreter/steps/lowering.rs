@@ -175,10 +175,15 @@ impl<'c> Lowering<'_, 'c> {
         if value.opcode().is_some() {
             return self.compute(value);
         }
+        // Its parts are in words of their own, unless they are narrow lanes.
+        let is_packed =
+            value.ty().is_vector() && words::bits(self.module, value.ty().scalar()) != 64;
         match words::of_number(self.module, value) {
             Some(numbers) => Ok(numbers.into_iter().map(Word::number).collect()),
-            None if value.member(0).is_some() => self.all((0..).map_while(|it| value.member(it))),
-            None => Err(unsupported(&format!("the address of `{}`", value.name()))),
+            None if value.member(0).is_some() && !is_packed => {
+                self.all((0..).map_while(|it| value.member(it)))
+            }
+            None => Err(unsupported("a constant that is made of addresses")),
         }
     }
 
