@@ -17,11 +17,17 @@ fn check_images() -> Result<(), Box<dyn Error>> {
         let catalog = Catalog::decode(catalog)?;
         for kernel in catalog.iter() {
             let kernel = kernel?;
-            // SPIR-V has no barrier in a recursive function, and a launch there says so.
-            let mut reasons = kernel.images.iter().filter_map(|it| it.code.as_ref().err());
-            if let Some(reason) =
-                reasons.find(|it| !it.contains("a barrier in a recursive function"))
-            {
+            // OpenCL has no barrier in a recursive function, and a launch there says so.
+            let is_expected = |backend: &str, reason: &str| {
+                backend == "opencl" && reason.contains("a barrier in a recursive function")
+            };
+            let mut reasons = (kernel.images.iter()).filter_map(|it| {
+                it.code
+                    .as_ref()
+                    .err()
+                    .filter(|why| !is_expected(&it.backend, why))
+            });
+            if let Some(reason) = reasons.next() {
                 return Err(format!("{}: {reason}", kernel.name).into());
             }
         }
