@@ -33,7 +33,10 @@ fn the_suites_kernels_have_images_for_every_device() {
                 .iter()
                 .any(|name| kernel.name.contains(&format!("::{name}::")))
         {
-            let reasons = kernel.images.iter().filter_map(|it| it.code.as_ref().err());
+            // OpenCL has no barrier in a recursive function.
+            let recurses = kernel.name.contains("meet_in_a_recursive_function");
+            let images = (kernel.images.iter()).filter(|it| !recurses || it.backend != "opencl");
+            let reasons = images.filter_map(|it| it.code.as_ref().err());
             missing.extend(reasons.map(|reason| format!("{}: {reason}", kernel.name)));
             for backend in ["cpu", "cuda", "opencl", "sim", "vulkan"] {
                 assert_eq!(kernel.of(backend).count() > 0, targets.contains(backend));
