@@ -1,5 +1,6 @@
 //! Barriers meet by count, wherever they are in the code.
 
+use falx::usm::SharedMemory;
 use falx::{Buffer, DeviceCopy, ErrorKind, Local, LocalView, NdItem, NdRange, Object, Result};
 
 use crate::support::{assert_fails, queue};
@@ -233,12 +234,41 @@ fn barriers_and_shuffles_meet_in_a_recursive_function() -> Result<()> {
     let launch = q.parallel_for(NdRange::new(128, 64), accessors, move |item, (x, tile)| {
         *x = turn(item, tile, *x, depth)
     });
-    if q.device().id().to_string().starts_with("opencl") {
+    if q.device().id().starts_with("opencl") {
         assert_fails(launch, ErrorKind::KernelNotSupported, &["recursive"]);
         return Ok(());
     }
     launch?;
     let groups = start.chunks(64).flat_map(|it| expected(it.into(), depth));
     assert_eq!(data.to_vec()?, Vec::from_iter(groups));
+    Ok(())
+}
+
+#[test]
+fn a_work_item_that_fails_where_barriers_meet_in_a_recursive_function_goes_no_further() -> Result<()>
+{
+    #[inline(never)]
+    fn descend(item: NdItem, depth: u32, bad: u32) -> u32 {
+        assert!(depth != bad, "too deep");
+        item.barrier();
+        match depth {
+            0 => 1,
+            _ => descend(item, depth - 1, bad) ^ descend(item, depth / 2, bad) << 1,
+        }
+    }
+
+    let q = queue();
+    let marks = SharedMemory::new(q.device(), 64, 0u32)?;
+    let (to, (depth, bad)) = (marks.ptr(), std::hint::black_box((4, 1)));
+    let launch = q.parallel_for(NdRange::new(64, 64), (), move |item, ()| {
+        let mark = descend(item, depth, bad) | 1;
+        // SAFETY: each work-item has its own element, and the host waits.
+        unsafe { to.set(item.global_id(), mark) };
+    });
+    match q.device().id().starts_with("opencl") {
+        true => assert_fails(launch, ErrorKind::KernelNotSupported, &["recursive"]),
+        false => assert_fails(launch?.wait(), ErrorKind::Panic, &["too deep"]),
+    };
+    assert_eq!(marks[..], [0; 64]);
     Ok(())
 }

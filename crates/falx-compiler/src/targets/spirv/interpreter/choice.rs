@@ -76,7 +76,8 @@ pub enum Extent {
     Most,
     /// That, but for the functions that are marked `#[cold]`.
     Usual,
-    /// The kernel's own code, and a little that runs often. The interpreter would hide the gain from more.
+    /// The kernel's own code, and a little that runs often. More would add to the driver's time, and gain little
+    /// while other code that runs as often is interpreted.
     Hottest,
     Nothing,
 }
@@ -137,7 +138,8 @@ pub fn compiled<'c>(
     let (mut waiting, mut seen) = (vec![0], IndexSet::from([0]));
     while let Some(place) = waiting.pop() {
         let own: u64 = cycles[place].iter().map(|it| sizes[it]).sum();
-        // What is taken never to run need not be fast. Nor need what runs less often than interpreted code.
+        // What is taken never to run need not be fast. Once a function is left out, all that are waiting run less often
+        // than it does, and would gain little.
         if place != 0 && (counts[place] == 0.0 || size + own > most) {
             break;
         }

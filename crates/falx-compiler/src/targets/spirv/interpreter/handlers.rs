@@ -7,10 +7,23 @@ use llvm_sys::LLVMIntPredicate::LLVMIntULT;
 
 use super::steps::{OPERANDS, Slot};
 use super::words;
+use crate::library::EXIT;
 use crate::llvm::{Block, Builder, Exposure, Module, Opcode, Place, Type, Value};
 
 /// What the name of the function starts with.
 pub const NAME: &str = "falx.spirv.handlers";
+
+/// The metadata that an access may have.
+const PROMISES: [&str; 8] = [
+    "alias.scope",
+    "align",
+    "dereferenceable",
+    "invariant.load",
+    "noalias",
+    "nonnull",
+    "noundef",
+    "range",
+];
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Operation<'c> {
@@ -109,7 +122,12 @@ impl<'c> Example<'c> {
         all.filter(|it| it.1.is_none()).map(|it| it.0)
     }
 
-    fn write(&self, to: &Builder<'c>, take: &mut dyn FnMut(Type<'c>) -> Value<'c>) -> Value<'c> {
+    fn write(
+        &self,
+        module: &Module<'c>,
+        to: &Builder<'c>,
+        take: &mut dyn FnMut(Type<'c>) -> Value<'c>,
+    ) -> Value<'c> {
         use Opcode::*;
         let (it, pairs) = (self.instruction, self.key.fixed.iter().zip(&self.key.types));
         let all = Vec::from_iter(pairs.map(|(fixed, &ty)| fixed.unwrap_or_else(|| take(ty))));
@@ -118,7 +136,14 @@ impl<'c> Example<'c> {
             Some(LLVMFence | LLVMExtractElement | LLVMInsertElement | LLVMShuffleVector) => {
                 to.copy(it, &all)
             }
-            _ if it.address().is_some() => to.copy(it, &all),
+            _ if it.address().is_some() => {
+                // What is promised of the example's address need not hold for the others.
+                let copy = to.copy(it, &all);
+                for promise in PROMISES {
+                    module.context.attach(copy, promise, None);
+                }
+                copy
+            }
             _ => to.repeat(it, &all, it.ty()),
         }
     }
@@ -157,7 +182,7 @@ impl<'c> Operation<'c> {
                 }
                 call
             }
-            Self::Like(ref example) => example.write(to, take),
+            Self::Like(ref example) => example.write(module, to, take),
         }
     }
 }
@@ -202,8 +227,14 @@ impl<'c> Handlers<'c> {
             let to = context.at_end(block);
             if places.len() == 1 {
                 let operation = &self.0[order[places.start].0];
-                result.add_incoming(handler(module, block, operation), block);
-                to.jump(end);
+                let word = handler(module, block, operation);
+                // The translator ends a work-item at the `unreachable` that follows its exit.
+                if matches!(operation, Operation::Like(it) if it.instruction.is_call_to(EXIT)) {
+                    to.unreachable();
+                } else {
+                    result.add_incoming(word, block);
+                    to.jump(end);
+                }
                 continue;
             }
             let mut left = order[places.clone()].iter().map(|it| it.1).sum::<u64>() / 2;

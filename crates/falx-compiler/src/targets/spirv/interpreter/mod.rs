@@ -91,7 +91,8 @@ impl Interpreted {
 
 /// Whether `function` has the handlers of an interpreter that runs nothing but failures.
 ///
-/// Whatever address it stores has been in its slots, so it need not learn of that from memory.
+/// [`Spaces`](super::spaces::Spaces) can ignore what those store in global memory. No compiled code runs afterwards, and
+/// the handlers' own operands are already taken to be any address that has been in a slot.
 pub fn only_fails(function: Value<'_>) -> bool {
     let is_last = |it: Value<'_>| it.name().starts_with(INTERPRET) && it.has_attribute("noreturn");
     function.name().starts_with(handlers::NAME) && calls::callers(function).all(is_last)

@@ -84,7 +84,8 @@ pub fn assign<'c>(
             match step.action {
                 Action::Call(callee) if cycle.contains(&callee) => {
                     let kept = Vec::from_iter(live.iter().map(|&it| of_word(it)));
-                    let size = (8 * kept.len() as u64).next_multiple_of(STACK_ALIGNMENT);
+                    // Even a call that keeps nothing takes room, so that endless recursion overflows the stack.
+                    let size = (8 * kept.len().max(1) as u64).next_multiple_of(STACK_ALIGNMENT);
                     routine.push = routine.push.max(size);
                     let around = saving(module, step, &kept, size, handlers);
                     backwards.extend(around.into_iter().rev());

@@ -106,7 +106,7 @@ pub fn write<'c>(
     })
 }
 
-/// A call moves the place to come back to.
+/// A call is a move of the next step's number to [`Slot::BACK`].
 fn handler(step: &Step<'_>) -> usize {
     match step.action {
         Action::Handle(handler) => handler,

@@ -80,3 +80,39 @@ fn a_loop_needs_no_steps_for_its_phis_or_its_constant_offsets() {
         assert!(routines[&sum].room.slots <= 6);
     });
 }
+
+#[test]
+fn an_endless_recursion_uses_up_the_stack() {
+    let text = "define void @endless() noreturn { call void @endless() unreachable }";
+    with_module(text, |module| {
+        let (endless, mut routines) = (module.function("endless").unwrap(), IndexMap::new());
+        add_cycle(module, &[endless], &mut Handlers::default(), &mut routines).unwrap();
+        assert_eq!(routines[&endless].push, 16);
+    });
+}
+
+#[test]
+fn a_handler_keeps_no_promise_about_one_address() {
+    let text = "
+        define void @kernel(ptr %fixed, ptr %other) {
+          %x = load volatile i32, ptr %fixed, !invariant.load !{}
+          %y = load volatile i32, ptr %other
+          ret void
+        }";
+    with_module(text, |module| {
+        Interpreted::of(
+            module,
+            module.function("kernel").unwrap(),
+            &[],
+            Extent::Nothing,
+            0,
+        )
+        .unwrap();
+        let text = module.text();
+        let loads = Vec::from_iter(text.lines().filter(|it| it.contains("load volatile")));
+        assert!(
+            matches!(loads[..], [only] if !only.contains("invariant")),
+            "{loads:?}"
+        );
+    });
+}

@@ -23,7 +23,7 @@ impl<'c> Body<'_, 'c> {
         let mut access = self.access_through(address, it.alignment().into())?;
         access.is_volatile = it.is_volatile_access();
         if (self.program.module.context.attached(it, "invariant.load")).is_some() {
-            // Local memory and a work-item's own have no contents until they are written.
+            // Only global memory can hold something that the launch never writes.
             let reach = &mut access.reach;
             (reach.is_fixed, reach.local, reach.own) = (true, false, None);
         }

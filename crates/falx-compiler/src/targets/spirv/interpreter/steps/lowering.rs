@@ -49,7 +49,12 @@ pub fn of<'c>(
     };
     let back = lowering.copy(Slot::BACK.into());
     let mut carriers = Slot::carriers();
-    for parameter in function.parameters() {
+    for (index, parameter) in function.parameters().into_iter().enumerate() {
+        if (function.attribute_number(Place::Parameter(index), "byval")).is_some() {
+            return Err(unsupported(
+                "a large struct that is passed by C's convention",
+            ));
+        }
         let received = lowering.receive(parameter.ty(), &mut carriers);
         lowering.values.insert(parameter, received);
     }
@@ -392,12 +397,6 @@ impl<'c> Lowering<'_, 'c> {
             let example = Example::new(call);
             let operands = self.all(example.operands())?;
             return Ok(self.apply(Operation::Like(example), &operands, ty));
-        }
-        let is_copied = |place| callee.attribute_number(Place::Parameter(place), "byval");
-        if (0..call.arguments().len()).any(|it| is_copied(it).is_some()) {
-            return Err(unsupported(
-                "a large struct that is passed by C's convention",
-            ));
         }
         let arguments = self.all(call.arguments())?;
         self.send(&arguments, Slot::carriers());
