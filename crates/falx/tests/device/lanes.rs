@@ -255,7 +255,10 @@ fn barriers_at_different_places_are_split_but_not_vectorized() -> Result<()> {
 
 #[test]
 fn a_reduction_takes_every_work_item_once() -> Result<()> {
-    assert_vectorized("takes_every_work_item");
+    // A vector of NEON's holds only two doubles, which is too few to pay.
+    if cfg!(target_arch = "x86_64") {
+        assert_vectorized("takes_every_work_item");
+    }
     for n in [1, 7, 9, N, 100_003] {
         let input = Buffer::from_vec((0..n).map(|i| f64::from(mix(i) >> 24)).collect());
         let total = Buffer::from_vec(vec![0.0]);

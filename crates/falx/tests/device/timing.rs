@@ -28,6 +28,7 @@ fn assert_covers(operation: impl Fn(&Queue, &Buffer<u32>) -> Result<Event>) -> R
     let len = match q.device().kind() {
         DeviceKind::Simulator => 600,
         DeviceKind::Cpu => 20_000,
+        DeviceKind::Gpu => 1 << 24,
         _ => 1 << 21,
     };
     let data = Buffer::from_fn(len, |i| (i as u32).wrapping_mul(0x9e37_79b9))?;

@@ -12,8 +12,6 @@ const TRIPS: f32 = 16.0;
 const MARGIN: f32 = 1.4;
 /// The margin for a kernel without loops, which LLVM's own vectorizer may still take.
 const FLAT_MARGIN: f32 = 2.0;
-/// That margin is at most this share of the values that a vector holds, or NEON's two doubles could never reach it.
-const MOST_OF_VECTOR: f32 = 0.75;
 /// A branch that depends on the work-item is sometimes mispredicted, and with lanes it makes masks.
 const DIVERGENT_BRANCH: f32 = 8.0;
 /// Moving a lane's operands out of vectors, and its result in.
@@ -107,8 +105,7 @@ pub fn width(divergence: &Divergence<'_, '_>, vector_bits: u32) -> Result<u32, R
         blame[cause as usize] += weight * (all - active * lanes * one / MARGIN).max(0.0);
     }
     let margin = if order.loops.is_empty() {
-        let held = vector_bits / widest.unwrap_or(32).min(64);
-        FLAT_MARGIN.min(MOST_OF_VECTOR * held as f32)
+        FLAT_MARGIN
     } else {
         MARGIN
     };

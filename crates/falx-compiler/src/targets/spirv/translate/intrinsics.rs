@@ -1,7 +1,7 @@
 //! LLVM's arithmetic intrinsics.
 
 use llvm_sys::LLVMFastMathApproxFunc;
-use llvm_sys::LLVMIntPredicate::{LLVMIntNE, LLVMIntSGT, LLVMIntSLT, LLVMIntUGT, LLVMIntULT};
+use llvm_sys::LLVMIntPredicate::{LLVMIntSGT, LLVMIntSLT, LLVMIntUGT, LLVMIntULT};
 use rspirv::spirv::Op;
 
 use super::{Body, unsupported};
@@ -153,10 +153,11 @@ fn overflowing(w: &Writer, operation: &str, a: Scalar, b: Scalar) -> (Scalar, Sc
             let widen = |x| w.resize(x, 2 * a.bits(), signed);
             let exact = w.mul(widen(a), widen(b));
             let product = w.resize(exact, a.bits(), false);
-            (
-                product,
-                w.compare(LLVMIntNE, widen(w.disguise(product)), exact),
-            )
+            let high = w.field(exact, a.bits(), a.bits());
+            let lost = w.xor(high, w.field(widen(product), a.bits(), a.bits()));
+            // A test for equality would tell the driver that the disguise is zero, in all the code after the check.
+            let zero = w.disguise(w.like(lost, 0));
+            (product, w.compare(LLVMIntUGT, lost, zero))
         }
     }
 }

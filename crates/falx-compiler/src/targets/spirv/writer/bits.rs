@@ -24,7 +24,7 @@ impl Writer {
     }
 
     /// `bits` bits of an integer, from the bit `first` up.
-    pub(super) fn field(&self, x: Scalar, first: u32, bits: u32) -> Scalar {
+    pub fn field(&self, x: Scalar, first: u32, bits: u32) -> Scalar {
         self.resize(self.lshr_by(x, first), bits, false)
     }
 
