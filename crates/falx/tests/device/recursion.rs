@@ -149,3 +149,41 @@ fn a_large_frame_of_spills_does_not_overrun_the_stack() {
     }
     assert_eq!(run(2, 48 << 10).unwrap(), [spill(2, &words); 64]);
 }
+
+/// lavapipe ignores tests that are nested over 80 deep, and would nest one for each way out of a function.
+#[test]
+fn a_function_may_have_over_a_hundred_checks_in_a_row() -> falx::Result<()> {
+    macro_rules! four_times {
+        ($step:expr) => {{
+            $step;
+            $step;
+            $step;
+            $step
+        }};
+    }
+    #[inline(never)]
+    fn walk<const RECURSES: bool>(next: &[u32], mut at: u32, depth: u32) -> u32 {
+        four_times!(four_times!(four_times!(
+            at = next[next[at as usize] as usize + 1]
+        )));
+        match RECURSES && depth > 0 {
+            true => {
+                walk::<RECURSES>(next, at, depth - 1) ^ walk::<RECURSES>(next, 0, depth / 2) << 1
+            }
+            false => at,
+        }
+    }
+    let both = |next: &[u32], i: u32| [walk::<false>(next, i, 0), walk::<true>(next, i, i % 3)];
+    let next = Vec::from_iter((0..100).map(|i| (7 * i + 1) % 99));
+    let (given, found) = (Buffer::from_slice(&next), Buffer::zeroed(20)?);
+    queue().parallel_for(
+        20,
+        (given.read(), found.write()),
+        move |i, (next, found)| *found = both(next, i as u32),
+    )?;
+    assert_eq!(
+        found.to_vec()?,
+        Vec::from_iter((0..20).map(|i| both(&next, i)))
+    );
+    Ok(())
+}

@@ -68,7 +68,7 @@ impl<'c> Program<'_, 'c> {
                 .filter(|_| self.shared.may_exit.contains(&source)),
         );
         w.return_with(&results);
-        w.end_function();
+        body.close(None);
         Ok(())
     }
 
@@ -97,7 +97,7 @@ impl<'c> Program<'_, 'c> {
         body.recursion = Some(recursion);
         body.pass(entries, &parameters[1..])?;
         (body.recursion.iter()).try_for_each(|it| it.translate(&body, parameters[0], entries))?;
-        self.writer.end_function();
+        body.close(None);
         Ok(merged.get_or_init(|| function).clone())
     }
 }

@@ -261,7 +261,6 @@ impl<'m, 'c> Program<'m, 'c> {
         body.local = local;
         if let Some(failures) = &self.failures {
             failures.clear(w);
-            body.last_calls = Some(RefCell::default());
         }
         let waits = (source.calls().iter()).any(|it| it.is_call_to(library::BARRIER));
         match local.filter(|_| waits) {
@@ -271,8 +270,7 @@ impl<'m, 'c> Program<'m, 'c> {
             }
             None => body.blocks(source)?,
         }
-        body.write_last_calls();
-        w.end_function();
+        body.close(self.failures.as_ref().map(|it| &it.finish));
         self.failures.iter().try_for_each(|it| it.write(self))
     }
 
@@ -374,7 +372,7 @@ impl<'m, 'c> Program<'m, 'c> {
             Some(table) => table.dispatch(&body, &parameters)?,
             None => body.blocks(source)?,
         }
-        self.writer.end_function();
+        body.close(None);
         Ok(())
     }
 }

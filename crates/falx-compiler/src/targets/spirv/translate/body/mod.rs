@@ -32,8 +32,9 @@ pub struct Body<'p, 'c> {
     pub arrays: RefCell<FxHashMap<Value<'c>, Array>>,
     /// For a shader, the variables that are only loaded and stored whole.
     pub scalars: RefCell<FxHashMap<Value<'c>, Slot>>,
-    /// In a kernel that puts off its failures, the block that makes those calls on the way to each ending.
-    pub last_calls: Option<RefCell<IndexMap<Option<Label>, Label>>>,
+    /// In a shader, the one block through which a work-item that has ended goes to each ending. Mesa would nest the
+    /// rest of a function inside the test before each return, which soon is too deep for lavapipe.
+    exits: RefCell<IndexMap<Option<Label>, Label>>,
     pub recursion: Option<Recursion<'c>>,
     /// Where a work-item goes when it ends, if it cannot simply return.
     pub ending: Cell<Option<Label>>,
@@ -61,7 +62,7 @@ impl<'p, 'c> Body<'p, 'c> {
             labels: RefCell::default(),
             arrays: RefCell::default(),
             scalars: RefCell::default(),
-            last_calls: None,
+            exits: RefCell::default(),
             recursion: None,
             ending: Cell::new(None),
             local: None,
@@ -175,10 +176,10 @@ impl<'p, 'c> Body<'p, 'c> {
 
     /// Ends the work-item.
     pub fn exit(&self) {
-        let Some(last_calls) = &self.last_calls else {
+        if !self.w.is_shader() {
             return self.end_at(self.ending.get());
-        };
-        let mut labels = last_calls.borrow_mut();
+        }
+        let mut labels = self.exits.borrow_mut();
         (self.w).jump(
             *labels
                 .entry(self.ending.get())
@@ -193,15 +194,14 @@ impl<'p, 'c> Body<'p, 'c> {
         }
     }
 
-    pub fn write_last_calls(&self) {
-        let (Some(labels), Some(failures)) = (&self.last_calls, &self.program.failures) else {
-            return;
-        };
-        for (&ending, &label) in labels.borrow().iter() {
+    /// Ends the SPIR-V function. A work-item that has ended calls `last` on its way out.
+    pub fn close(&self, last: Option<&Function>) {
+        for (&ending, &label) in self.exits.borrow().iter() {
             self.w.begin(label);
-            self.w.call(&failures.finish, &[self.constants]);
+            last.inspect(|it| _ = self.w.call(it, &[self.constants]));
             self.end_at(ending);
         }
+        self.w.end_function();
     }
 
     /// Returns from the SPIR-V function, with no results and no more for the work-item to do.

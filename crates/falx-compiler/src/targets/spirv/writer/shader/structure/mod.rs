@@ -9,6 +9,7 @@ mod hubs;
 mod nest;
 mod plan;
 mod sharing;
+mod stretches;
 
 use indexmap::IndexMap;
 use rspirv::dr::{self, Block, Instruction, Operand};

@@ -10,6 +10,7 @@
 use rustc_hash::FxHashSet;
 
 use super::graph::Graph;
+use super::stretches;
 
 /// How deep `if`s nest before the longer arm goes after its `if`. SPIR-V and drivers limit nesting.
 const DEEPEST: usize = 32;
@@ -25,6 +26,8 @@ pub enum Goal {
     Round(usize),
     /// The next link of the chain that starts with this follower.
     Link(usize),
+    /// The end of a [stretch](super::stretches), which nothing jumps to.
+    Stretch,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -87,7 +90,9 @@ pub fn of(graph: &Graph) -> Vec<Step> {
         }
         planner.is_follower[node] = true;
     }
-    planner.steps_from(0, None)
+    let mut steps = planner.steps_from(0, None);
+    stretches::limit(&mut steps);
+    steps
 }
 
 impl Planner<'_> {
