@@ -1,8 +1,8 @@
 //! Nesting a written function's branches, so that each has a place where its ways meet again.
 //!
-//! `sharing` merges some functions, and `hubs` gives each loop one way in. Then `plan` arranges the blocks and `nest` writes
-//! them out. Some branches then share a part of their way, so a value may no longer
-//! dominate its uses. Such a value goes through a variable.
+//! `sharing` merges some functions, and `hubs` gives each loop one way in. Then `plan` arranges the blocks, `stretches`
+//! cuts up long rows of them, and `nest` writes them out. Some branches then share a part of their way, so a value may
+//! no longer dominate its uses. Such a value goes through a variable.
 
 mod graph;
 mod hubs;
