@@ -32,8 +32,9 @@ pub struct Body<'p, 'c> {
     pub arrays: RefCell<FxHashMap<Value<'c>, Array>>,
     /// For a shader, the variables that are only loaded and stored whole.
     pub scalars: RefCell<FxHashMap<Value<'c>, Slot>>,
-    /// In a shader, the one block through which a work-item that has ended goes to each ending. Mesa would nest the
-    /// rest of a function inside the test before each return, which soon is too deep for lavapipe.
+    /// In a shader that puts off its failures, the one block through which a work-item that has ended goes to each
+    /// ending. Mesa would nest the rest of a function inside the test before each return, which soon is too deep for
+    /// lavapipe.
     exits: RefCell<IndexMap<Option<Label>, Label>>,
     pub recursion: Option<Recursion<'c>>,
     /// Where a work-item goes when it ends, if it cannot simply return.
@@ -176,7 +177,8 @@ impl<'p, 'c> Body<'p, 'c> {
 
     /// Ends the work-item.
     pub fn exit(&self) {
-        if !self.w.is_shader() {
+        // Where others may be waiting to see a failure, a shared way out would let the driver put the report after them.
+        if self.program.failures.is_none() {
             return self.end_at(self.ending.get());
         }
         let mut labels = self.exits.borrow_mut();
