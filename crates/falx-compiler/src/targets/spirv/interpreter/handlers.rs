@@ -191,15 +191,13 @@ impl<'c> Operation<'c> {
 pub struct Handlers<'c>(IndexSet<Operation<'c>>);
 
 impl Default for Handlers<'_> {
+    /// The first is [`MOVE`](super::steps::MOVE).
     fn default() -> Self {
         Self(IndexSet::from([Operation::Move]))
     }
 }
 
 impl<'c> Handlers<'c> {
-    /// The number of [`Operation::Move`].
-    pub const MOVE: usize = 0;
-
     pub fn number(&mut self, operation: Operation<'c>) -> usize {
         self.0.insert_full(operation).0
     }

@@ -1,11 +1,11 @@
 //! Running some of a shader's functions in an interpreter on the device.
 //!
-//! A driver compiles a shader as one function, and needs minutes or hours for a large one. An interpreted function is
+//! A driver compiles a shader as one function, and needs many minutes for a large one. An interpreted function is
 //! data, which costs the driver nothing. It can also stop at a barrier in the middle of a recursion.
 //!
 //! 1. [`choice`] picks the functions that stay compiled. Any other that those call is an *entry*. It is interpreted,
 //!    and so is all that it calls.
-//! 2. [`steps`] turns each such function into *steps*. A step has up to three operands and a result, which are
+//! 2. [`lowering`] turns each such function into [`steps`]. A step has up to three operands and a result, which are
 //!    [`words`] of 64 bits. The interpreter keeps those in an array of *slots*.
 //! 3. [`slots`] lets words that are never needed at once share a slot.
 //! 4. [`table`] writes the steps as constant data.
@@ -14,6 +14,7 @@
 
 mod choice;
 mod handlers;
+mod lowering;
 mod slots;
 mod steps;
 mod table;
@@ -155,7 +156,7 @@ fn add_cycle<'c>(
     let is_recursive = callees.contains(&cycle[0]);
     let mut room = below;
     for &function in cycle {
-        let mut routine = steps::of(module, function, is_recursive, below, handlers)?;
+        let mut routine = lowering::of(module, function, is_recursive, below, handlers)?;
         slots::assign(module, &mut routine, cycle, handlers);
         room = room.max(routine.room);
         routines.insert(function, routine);

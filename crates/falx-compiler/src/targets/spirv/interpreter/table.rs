@@ -13,7 +13,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use super::handlers::Handlers;
-use super::steps::{Action, Immediate, Routine, Slot, Step, Word};
+use super::steps::{Action, Immediate, MOVE, Routine, Slot, Step, Word};
 use crate::llvm::{Error, Module, Result, Value};
 
 /// The step at which the interpreter returns. It is never read.
@@ -110,7 +110,7 @@ pub fn write<'c>(
 fn handler(step: &Step<'_>) -> usize {
     match step.action {
         Action::Handle(handler) => handler,
-        Action::Call(_) => Handlers::MOVE,
+        Action::Call(_) => MOVE,
     }
 }
 

@@ -66,7 +66,9 @@ impl Writer {
         written.extend(take_blocks());
         let graph = Graph::of(&written);
         self.begin(self.label());
-        Nest::write(self, &graph, written, &plan::of(&graph));
+        let mut steps = plan::of(&graph);
+        stretches::limit(&mut steps);
+        Nest::write(self, &graph, written, &steps);
 
         let mut blocks = take_blocks();
         let graph = Graph::of(&blocks);

@@ -10,7 +10,6 @@
 use rustc_hash::FxHashSet;
 
 use super::graph::Graph;
-use super::stretches;
 
 /// How deep `if`s nest before the longer arm goes after its `if`. SPIR-V and drivers limit nesting.
 const DEEPEST: usize = 32;
@@ -90,9 +89,7 @@ pub fn of(graph: &Graph) -> Vec<Step> {
         }
         planner.is_follower[node] = true;
     }
-    let mut steps = planner.steps_from(0, None);
-    stretches::limit(&mut steps);
-    steps
+    planner.steps_from(0, None)
 }
 
 impl Planner<'_> {

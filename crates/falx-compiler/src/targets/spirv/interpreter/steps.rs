@@ -1,13 +1,11 @@
 //! What the interpreter runs.
 
-mod lowering;
-
-pub use self::lowering::of;
-use super::handlers::Handlers;
 use crate::llvm::Value;
 
 /// How many operands a step has room for.
 pub const OPERANDS: usize = 3;
+/// The handler whose result is its operand.
+pub const MOVE: usize = 0;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Slot {
@@ -112,12 +110,12 @@ impl<'c> Step<'c> {
     }
 
     pub fn moving(to: Slot, from: Word<'c>) -> Self {
-        Self::new(Handlers::MOVE, to, &[from])
+        Self::new(MOVE, to, &[from])
     }
 
     /// The slot that it copies, if it does no more.
     pub fn source(&self) -> Option<Slot> {
-        let moved = (self.action == Action::Handle(Handlers::MOVE)).then(|| self.operands[0]);
+        let moved = (self.action == Action::Handle(MOVE)).then(|| self.operands[0]);
         moved
             .filter(|it| it.immediate().is_none())
             .map(|it| it.slot)

@@ -2,14 +2,14 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Action, OPERANDS, Room, Routine, Run, Slot, Step, Word};
+use super::handlers::{Example, Handlers, Operation};
+use super::steps::{Action, OPERANDS, Room, Routine, Run, Slot, Step, Word};
+use super::{table, words};
 use crate::analysis::effects::is_hint;
 use crate::analysis::flow::in_order;
 use crate::analysis::integers::known_factor;
 use crate::analysis::liveness::handed_over;
 use crate::llvm::{Block, Error, Form, Module, Opcode, Place, Result, Type, Value};
-use crate::targets::spirv::interpreter::handlers::{Example, Handlers, Operation};
-use crate::targets::spirv::interpreter::{table, words};
 use crate::targets::spirv::intrinsics::{STACK, STACK_ALIGNMENT};
 
 struct Lowering<'a, 'c> {
