@@ -152,6 +152,8 @@ const OP_ENTRY_POINT: u32 = 15;
 const OP_EXECUTION_MODE: u32 = 16;
 const OP_CAPABILITY: u32 = 17;
 const OP_FUNCTION_CALL: u32 = 57;
+const OP_LOOP_MERGE: u32 = 246;
+const DONT_UNROLL: u32 = 2;
 /// Two capabilities.
 const BALLOT_AND_SHUFFLE: [u32; 2] = [64, 65];
 /// An extension, padded to whole words, and its execution mode.
@@ -184,7 +186,14 @@ impl Floats {
 ///
 /// If the device `reconverges`, with `VK_KHR_shader_maximal_reconvergence`, a module that uses its sub-groups asks for
 /// that. Any other device is trusted to bring a sub-group together where the ways of a branch meet.
-pub fn fit(image: &Image, arithmetic: Arithmetic, reconverges: bool) -> Vec<u32> {
+///
+/// If its `features` lack [`Features::DEEP_NESTING`], it may not unroll loops, since Mesa nests each round in the last.
+pub fn fit(
+    image: &Image,
+    arithmetic: Arithmetic,
+    features: Features,
+    reconverges: bool,
+) -> Vec<u32> {
     let words = image.module.as_chunks().0.iter();
     let words = Vec::from_iter(words.copied().map(u32::from_le_bytes));
     let mut widths = vec![(32, arithmetic.single)];
@@ -230,6 +239,9 @@ pub fn fit(image: &Image, arithmetic: Arithmetic, reconverges: bool) -> Vec<u32>
                 };
                 let call = [&operands[..2], &[function], &operands[arguments..]];
                 write(OP_FUNCTION_CALL, &call.concat());
+            }
+            None if op == OP_LOOP_MERGE && !features.contains(Features::DEEP_NESTING) => {
+                write(op, &[operands[0], operands[1], DONT_UNROLL])
             }
             None => write(op, operands),
         }

@@ -43,6 +43,14 @@ impl<'c> Type<'c> {
     }
 }
 
+/// What one index of a `getelementptr` adds.
+pub enum Term {
+    /// So many bytes, since it names a field.
+    Offset(u64),
+    /// So many bytes for each step of the index.
+    Stride(u64),
+}
+
 impl<'c> Module<'c> {
     /// The type and the offset of one member of a vector, an array or a struct.
     pub fn member(&self, ty: Type<'c>, index: usize) -> Option<(Type<'c>, u64)> {
@@ -62,6 +70,36 @@ impl<'c> Module<'c> {
             }
             _ => None,
         }
+    }
+
+    /// What each index of a `getelementptr` adds to its address.
+    pub fn terms(&self, address: Value<'c>) -> Vec<Term> {
+        let mut ty = address.indexed_type();
+        let term = |(depth, index): (usize, Value<'c>)| {
+            match ty.form() {
+                _ if depth == 0 => {}
+                Form::Array(element, _) | Form::Vector(element, _) => ty = element,
+                _ => {
+                    let field = index.as_int().and_then(|it| self.member(ty, it as usize));
+                    let (field, offset) = field.expect("a struct's index is a constant");
+                    ty = field;
+                    return Term::Offset(offset);
+                }
+            }
+            Term::Stride(self.size_of(ty))
+        };
+        address.operands().skip(1).enumerate().map(term).collect()
+    }
+
+    /// The types of all that comes before the member that an `extractvalue` or an `insertvalue` is about, and its own.
+    pub fn up_to_member(&self, instruction: Value<'c>) -> (Vec<Type<'c>>, Type<'c>) {
+        let (mut earlier, mut ty) = (Vec::new(), instruction.operand(0).ty());
+        for index in instruction.member_path() {
+            let member = |it| self.member(ty, it as usize).expect("the IR is valid").0;
+            earlier.extend((0..index).map(member));
+            ty = member(index);
+        }
+        (earlier, ty)
     }
 
     /// The bits of a constant integer or float, 64 at a time, the lowest first.

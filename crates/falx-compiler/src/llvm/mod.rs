@@ -69,7 +69,7 @@ mod version;
 
 use std::ffi::{CStr, CString, c_char};
 
-pub use anatomy::Form;
+pub use anatomy::{Form, Term};
 pub use attribute::Place;
 pub use builder::Builder;
 pub use context::Context;

@@ -187,3 +187,27 @@ fn a_function_may_have_over_a_hundred_checks_in_a_row() -> falx::Result<()> {
     );
     Ok(())
 }
+
+/// Mesa nests each arm of a `match` inside the test for the one before.
+#[test]
+fn a_match_may_have_over_a_hundred_arms() -> falx::Result<()> {
+    macro_rules! arms {
+        ($code:ident, $x:ident, [$($n:literal)*]) => {
+            match $code {
+                $(
+                    _ if $code == 4 * $n => $x.rotate_left($n) ^ $n,
+                    _ if $code == 4 * $n + 1 => $x / ($n + 3),
+                    _ if $code == 4 * $n + 2 => $x.wrapping_mul($x | $n),
+                    _ if $code == 4 * $n + 3 => $x % (2 * $n + 5),
+                )*
+                _ => 0,
+            }
+        };
+    }
+    let apply = |code: u32, x: u32| arms!(code, x, [1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30]);
+    let value = move |i: usize| apply(i as u32, (i as u32).wrapping_mul(0x9e37_79b9));
+    let found = Buffer::zeroed(130)?;
+    queue().parallel_for(130, found.write(), move |i, found| *found = value(i))?;
+    assert_eq!(found.to_vec()?, Vec::from_iter((0..130).map(value)));
+    Ok(())
+}

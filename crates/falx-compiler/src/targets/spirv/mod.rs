@@ -16,5 +16,6 @@ mod spaces;
 #[cfg(test)]
 mod tests;
 mod translate;
+mod variables;
 pub mod vulkan;
 mod writer;

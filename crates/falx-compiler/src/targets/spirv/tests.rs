@@ -34,8 +34,8 @@ fn kernel(more: &str, body: &str) -> String {
 /// The Vulkan shader of a [`kernel`].
 fn shader(more: &str, body: &str) -> Image {
     with_module(&kernel(more, body), |module| {
-        let form = vulkan::form(module, Needs::default(), Signature::SINGLE_TASK, u64::MAX);
-        form.unwrap().images.remove(0)
+        let forms = vulkan::forms(module, Needs::default(), Signature::SINGLE_TASK, u64::MAX);
+        forms.unwrap().remove(0).images.remove(0)
     })
 }
 
@@ -320,4 +320,23 @@ fn a_shader_disguises_a_clamped_index_into_its_own_array() {
         )
     };
     assert_eq!(disguises("%clamped"), disguises("%id") + 1);
+}
+
+#[test]
+fn a_shader_that_may_nest_too_deep_is_followed_by_one_that_does_not() {
+    let are_deep = |arms: usize| {
+        let cases = String::from_iter((0..arms).map(|it| format!("i64 {it}, label %arm{it} ")));
+        let arm = |it| format!("arm{it}: store volatile i32 {it}, ptr %to br label %end\n");
+        let body = format!(
+            "%to = load ptr, ptr %arguments switch i64 %id, label %end [{cases}] {} end: ret void",
+            String::from_iter((0..arms).map(arm))
+        );
+        with_module(&kernel("", &body), |module| {
+            let forms = vulkan::forms(module, Needs::default(), Signature::SINGLE_TASK, u64::MAX);
+            let images = forms.unwrap().into_iter().flat_map(|it| it.images);
+            Vec::from_iter(images.map(|it| it.features.contains(Features::DEEP_NESTING)))
+        })
+    };
+    assert_eq!(are_deep(60), [false]);
+    assert_eq!(are_deep(80), [true, false]);
 }

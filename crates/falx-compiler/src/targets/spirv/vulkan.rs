@@ -83,33 +83,44 @@ impl Target for Vulkan {
         }
         kernel::link_support(module)?;
         let limit = interpreter::limit()?;
-        let make = |it: &Module<'_>| Ok(vec![form(it, needs, kernel.signature, limit)?]);
+        let make = |it: &Module<'_>| forms(it, needs, kernel.signature, limit);
         let forms = kernel::with_twins(module, make)?;
         Ok(Some(Code::Spirv(Spirv(forms)).into()))
     }
 }
 
-/// Makes a shader that is about within the [`limit`](interpreter::limit), by interpreting the rest.
-pub(super) fn form(
+/// Makes a shader that is about within the [`limit`](interpreter::limit), by interpreting the rest. If that nests too
+/// deep for some devices, a wholly interpreted one follows it.
+pub(super) fn forms(
     module: &Module<'_>,
     needs: Needs,
     signature: Signature,
     limit: u64,
-) -> Result<Form> {
+) -> Result<Vec<Form>> {
     let extents = Extent::all(module, kernel::entry(module)?, limit);
-    let (original, mut copy) = (module.bitcode(), None);
-    for (extent, most) in extents {
-        let (form, cost) = attempt(
-            copy.as_ref().unwrap_or(module),
+    // An attempt changes its module, so each later one reads a copy.
+    let (original, mut unchanged) = (module.bitcode(), Some(module));
+    let mut attempt = |extent| match unchanged.take() {
+        Some(module) => attempt(module, needs, signature, extent, limit),
+        None => attempt(
+            &module.context.read(&original)?,
             needs,
             signature,
             extent,
             limit,
-        )?;
+        ),
+    };
+    for (extent, most) in extents {
+        let (form, cost) = attempt(extent)?;
         if cost <= most {
-            return Ok(form);
+            let is_deep = form.images[0].features.contains(Features::DEEP_NESTING);
+            let mut forms = vec![form];
+            if is_deep && extent != Extent::Nothing {
+                // A kernel that cannot be interpreted still runs on the devices that take the first.
+                forms.extend(attempt(Extent::Nothing).map(|it| it.0));
+            }
+            return Ok(forms);
         }
-        copy = Some(module.context.read(&original)?);
     }
     unreachable!("the last extent has no limit")
 }
@@ -146,7 +157,8 @@ fn attempt(
     let shared = Shared::new(module, needs, Features::SHARED_BRANCHES, dialect);
     shared.largest_push.set(interpreted.largest_push);
     let image = translate::kernel(&shared, signature.is_grouped)?;
-    let cost = interpreter::cost(&image.module) * if arranged.is_loop { LOOP_COST } else { 1 };
+    let cost = interpreter::cost(image.module.len(), shared.blocks.get())
+        * if arranged.is_loop { LOOP_COST } else { 1 };
     let form = Form {
         interpreted: interpreted.entries,
         ..shared.form(vec![image])

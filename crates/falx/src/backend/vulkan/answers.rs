@@ -122,10 +122,15 @@ impl Answers {
         self.v12.driver_id == vk::DriverId::NVIDIA_PROPRIETARY
     }
 
+    pub fn is_lavapipe(&self) -> bool {
+        self.v12.driver_id == vk::DriverId::MESA_LLVMPIPE
+    }
+
     pub fn features(&self, as_if: &AsIf) -> Features {
         let has = |flag: vk::Bool32, unless| flag != vk::FALSE && !as_if.has(unless);
         let atomics = |flag| has(flag, Pretence::NoAtomic64);
         Features::SHARED_BRANCHES
+            | Features::DEEP_NESTING.when(!self.is_lavapipe())
             | Features::FP64.when(has(self.has.shader_float64, Pretence::NoFp64))
             | Features::ATOMIC64.when(atomics(self.has_v12.shader_buffer_int64_atomics))
             | Features::LOCAL_ATOMIC64.when(atomics(self.has_v12.shader_shared_int64_atomics))

@@ -170,7 +170,7 @@ impl Description {
             },
             is_integrated,
             may_crash: answers.v12.driver_id == vk::DriverId::MESA_AGXV,
-            is_lavapipe: answers.v12.driver_id == vk::DriverId::MESA_LLVMPIPE,
+            is_lavapipe: answers.is_lavapipe(),
             is_nvidias: base.vendor_id == NVIDIA,
             has_nvidias_driver: answers.has_nvidias_driver(),
             reconverges,

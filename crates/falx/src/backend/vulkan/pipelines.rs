@@ -26,10 +26,14 @@ use crate::{ErrorKind, Result};
 const LARGE_MODULE: usize = 64 << 10;
 
 /// The features for which a kernel may have no other form, each as an error names it.
-const LACKS: [(Features, &str); 3] = [
+const LACKS: [(Features, &str); 4] = [
     (Features::FP64, "fp64: it has values of the type `f64`"),
     (Features::ATOMIC64, "64-bit atomics"),
     (Features::LOCAL_ATOMIC64, "64-bit atomics in local memory"),
+    (
+        Features::DEEP_NESTING,
+        "branches that are nested as deep as this kernel's",
+    ),
 ];
 
 /// What has been loaded, by the address of the kernel's form. Nothing is unloaded.
@@ -111,7 +115,13 @@ fn load(
     let has_doubles = image.features.contains(Features::FP64);
     let divides_exactly =
         arithmetic.single.divides_exactly && (arithmetic.double.divides_exactly || !has_doubles);
-    let words = vulkan::fit(image, arithmetic, device.description().reconverges);
+    let description = device.description();
+    let words = vulkan::fit(
+        image,
+        arithmetic,
+        description.features,
+        description.reconverges,
+    );
     let holes = image.holes.iter().flat_map(|&input| {
         let value = fixed.iter().find(|it| it.0 == input).map(|it| it.1);
         value.map_or([0; 3], |it| [1, it as u32, (it >> 32) as u32])
@@ -122,11 +132,7 @@ fn load(
             device.driver,
             &words,
             setup,
-            &Vec::from_iter(
-                setup
-                    .settings(device.description(), divides_exactly)
-                    .chain(holes),
-            ),
+            &Vec::from_iter(setup.settings(description, divides_exactly).chain(holes)),
         )?,
         block: setup.block,
         is_quick: false.into(),

@@ -4,11 +4,9 @@
 //! The cost of code that passes pointers around is about its size in bytes, and that of plain arithmetic is less.
 
 use std::env;
-use std::iter::successors;
 
 use indexmap::IndexSet;
 use petgraph::algo::kosaraju_scc;
-use rspirv::spirv::Op;
 use rustc_hash::FxHashMap;
 
 use crate::analysis::calls;
@@ -48,22 +46,13 @@ pub fn limit() -> Result<u64> {
 }
 
 /// The cost of a module of SPIR-V.
-pub fn cost(module: &[u8]) -> u64 {
-    const HEADER: usize = 5;
-    let words = module.as_chunks().0;
-    let head = |at: usize| words.get(at).copied().map(u32::from_le_bytes);
-    let starts = successors(Some(HEADER), |&at| Some(at + (head(at)? >> 16) as usize));
-    let blocks = starts.filter(|&at| head(at).is_some_and(|it| it & 0xffff == Op::Label as u32));
-    cost_of(module.len(), blocks.count())
-}
-
-fn cost_of(bytes: usize, blocks: usize) -> u64 {
+pub fn cost(bytes: usize, blocks: usize) -> u64 {
     (bytes / 4 + 70 * blocks) as u64
 }
 
 /// The least that a function will cost. Each instruction makes one of 20 bytes or more, and each block at least two.
 fn least_cost(function: Value<'_>) -> u64 {
-    cost_of(
+    cost(
         20 * function.instructions().len(),
         2 * function.blocks().len(),
     )

@@ -255,7 +255,7 @@ impl<'c> Handlers<'c> {
 fn handler<'c>(module: &Module<'c>, block: Block<'c>, operation: &Operation<'c>) -> Value<'c> {
     let (to, word) = (module.context.at_end(block), module.context.int(64));
     let parameters = block.function().parameters();
-    let address = |slot: Slot| to.index(word, parameters[0], word.constant(slot.number(0) as u64));
+    let address = |slot: Slot| slot.address(module.context, &to, parameters[0]);
     let further = Slot::carriers().map(|it| to.load(word, address(it), 8));
     let mut operands = parameters[2..].iter().copied().chain(further);
     let mut take = |ty| words::join(module, &to, ty, &mut operands);

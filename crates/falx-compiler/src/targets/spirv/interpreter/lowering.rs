@@ -9,8 +9,9 @@ use crate::analysis::effects::is_hint;
 use crate::analysis::flow::in_order;
 use crate::analysis::integers::known_factor;
 use crate::analysis::liveness::handed_over;
-use crate::llvm::{Block, Error, Form, Module, Opcode, Place, Result, Type, Value};
-use crate::targets::spirv::intrinsics::{STACK, STACK_ALIGNMENT};
+use crate::llvm::{Block, Error, Module, Opcode, Place, Result, Term, Type, Value};
+use crate::targets::spirv::intrinsics::STACK;
+use crate::targets::spirv::variables::{self, Frame};
 
 struct Lowering<'a, 'c> {
     module: &'a Module<'c>,
@@ -129,33 +130,23 @@ impl<'c> Lowering<'_, 'c> {
 
     /// A recursive function pushes its variables, and any other has a fixed place for them.
     fn place_variables(&mut self, function: Value<'c>, is_recursive: bool) -> Result<()> {
-        let mut variables = function.instructions();
-        variables.retain(|it| it.is(Opcode::LLVMAlloca));
-        let (mut depth, mut pushed) = (0, Vec::new());
-        for variable in variables {
-            let count = variable.operand(0).as_int();
-            let count = count.ok_or_else(|| unsupported("a variable of unknown size"))?;
-            let size = count * self.module.size_of(variable.allocated_type());
-            let (alignment, room) = (u64::from(variable.alignment()), &mut self.routine.room);
-            if is_recursive {
-                let spare = alignment.saturating_sub(STACK_ALIGNMENT);
-                let end = (depth + size).next_multiple_of(alignment.min(STACK_ALIGNMENT));
-                pushed.push((variable, end, alignment));
-                depth = end + spare;
-            } else {
-                let start = room.bytes.next_multiple_of(alignment);
-                room.bytes = start + size;
+        if !is_recursive {
+            for variable in variables::all(function) {
+                let room = &mut self.routine.room;
+                let start = room.bytes.next_multiple_of(variable.alignment().into());
+                room.bytes = start + variables::size(self.module, variable)?;
                 room.alignment = room.alignment.max(variable.alignment());
                 (self.values).insert(variable, vec![Word::from(Slot::VARIABLES).plus(start)]);
             }
+            return Ok(());
         }
-        self.routine.push = depth.next_multiple_of(STACK_ALIGNMENT);
-        self.move_top(self.routine.push);
-        for (variable, depth, alignment) in pushed {
-            let mut address = Word::from(Slot::TOP).plus(depth.wrapping_neg());
-            if alignment > STACK_ALIGNMENT {
-                let mask = Word::number(alignment.wrapping_neg());
-                address = self.apply_to_words(Operation::Mask, &[address, mask]);
+        let frame = Frame::of(self.module, function)?;
+        self.routine.push = frame.size;
+        self.move_top(frame.size);
+        for (variable, place) in frame.places {
+            let mut address = Word::from(Slot::TOP).plus(place.offset);
+            if let Some(mask) = place.mask {
+                address = self.apply_to_words(Operation::Mask, &[address, Word::number(mask)]);
             }
             self.values.insert(variable, vec![address]);
         }
@@ -346,19 +337,14 @@ impl<'c> Lowering<'_, 'c> {
             return Err(unsupported("a vector of addresses"));
         }
         let (mut address, mut offset) = (self.value(it.operand(0))?[0], 0u64);
-        let mut ty = it.indexed_type();
-        for (depth, index) in it.operands().skip(1).enumerate() {
-            match ty.form() {
-                _ if depth == 0 => {}
-                Form::Array(element, _) | Form::Vector(element, _) => ty = element,
-                _ => {
-                    let field = (index.as_int()).and_then(|it| self.module.member(ty, it as usize));
-                    let (field, start) = field.expect("a struct's index is a constant");
-                    (offset, ty) = (offset.wrapping_add(start), field);
+        for (term, index) in self.module.terms(it).into_iter().zip(it.operands().skip(1)) {
+            let size = match term {
+                Term::Offset(start) => {
+                    offset = offset.wrapping_add(start);
                     continue;
                 }
-            }
-            let size = self.module.size_of(ty);
+                Term::Stride(size) => size,
+            };
             match index.as_int().filter(|_| index.ty().int_bits() == Some(64)) {
                 Some(index) => offset = offset.wrapping_add(index.wrapping_mul(size)),
                 None => {

@@ -185,7 +185,7 @@ fn replace<'c>(
     variables.set_alignment(routine.room.alignment.max(8));
     let stack = module.declare(STACK, context.pointer().function(&[]));
 
-    let address = |slot: Slot| to.index(word, slots, word.constant(slot.number(0) as u64));
+    let address = |slot: Slot| slot.address(context, &to, slots);
     let mut start = vec![
         (Slot::ZERO, word.zero()),
         (Slot::BACK, word.constant(table::END)),

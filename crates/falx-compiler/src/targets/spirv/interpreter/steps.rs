@@ -1,6 +1,6 @@
 //! What the interpreter runs.
 
-use crate::llvm::Value;
+use crate::llvm::{Builder, Context, Value};
 
 /// How many operands a step has room for.
 pub const OPERANDS: usize = 3;
@@ -38,6 +38,17 @@ impl Slot {
             Self::Shared(number) => number,
             Self::Own(number) => shared + number,
         }
+    }
+
+    /// The address of a shared one, in the array `slots`.
+    pub fn address<'c>(
+        self,
+        context: &'c Context,
+        to: &Builder<'c>,
+        slots: Value<'c>,
+    ) -> Value<'c> {
+        let word = context.int(64);
+        to.index(word, slots, word.constant(self.number(0) as u64))
     }
 
     pub fn own(self) -> Option<usize> {

@@ -34,13 +34,8 @@ pub fn count<'c>(module: &Module<'c>, ty: Type<'c>) -> usize {
 
 /// Which words of its first operand an `extractvalue` or an `insertvalue` is about.
 pub fn member_range<'c>(module: &Module<'c>, instruction: Value<'c>) -> Range<usize> {
-    let (mut ty, mut start) = (instruction.operand(0).ty(), 0);
-    for index in instruction.member_path() {
-        let all = members(ty).expect("the IR is valid");
-        let earlier = all[..index as usize].iter();
-        start += earlier.map(|&it| count(module, it)).sum::<usize>();
-        ty = all[index as usize];
-    }
+    let (earlier, ty) = module.up_to_member(instruction);
+    let start = earlier.into_iter().map(|it| count(module, it)).sum();
     start..start + count(module, ty)
 }
 

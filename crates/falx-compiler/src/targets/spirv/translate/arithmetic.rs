@@ -5,7 +5,7 @@ use rspirv::spirv::Op;
 
 use super::{Body, unsupported};
 use crate::llvm::Opcode::{self, *};
-use crate::llvm::{Form, Result, Value};
+use crate::llvm::{Result, Term, Value};
 use crate::targets::spirv::writer::{BOOL, Kind, Library, Scalar};
 
 impl<'c> Body<'_, 'c> {
@@ -110,23 +110,11 @@ impl<'c> Body<'_, 'c> {
 
     /// The result of a `getelementptr`.
     fn address(&self, it: Value<'c>, operands: &[Scalar]) -> Scalar {
-        let (w, module) = (self.w, self.program.module);
-        let (mut address, mut ty) = (operands[0], it.indexed_type());
-        for (depth, &index) in operands[1..].iter().enumerate() {
-            match ty.form() {
-                _ if depth == 0 => {}
-                Form::Array(element, _) | Form::Vector(element, _) => ty = element,
-                _ => {
-                    let field = w
-                        .known(index)
-                        .and_then(|index| module.member(ty, index as usize));
-                    let (field, offset) = field.expect("a struct's index is a constant");
-                    (address, ty) = (w.offset(address, offset), field);
-                    continue;
-                }
-            }
-            address = w.element(address, w.resize(index, 64, true), module.size_of(ty));
-        }
-        address
+        let (w, terms) = (self.w, self.program.module.terms(it));
+        let add = |address, (term, &index)| match term {
+            Term::Offset(offset) => w.offset(address, offset),
+            Term::Stride(size) => w.element(address, w.resize(index, 64, true), size),
+        };
+        terms.into_iter().zip(&operands[1..]).fold(operands[0], add)
     }
 }

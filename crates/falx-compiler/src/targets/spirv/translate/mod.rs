@@ -80,6 +80,8 @@ pub struct Shared<'m, 'c> {
     pub largest_push: Cell<u64>,
     /// The most functions that one image takes the addresses of.
     pub most_pointers: Cell<usize>,
+    /// How many blocks the finished images have.
+    pub blocks: Cell<usize>,
 }
 
 /// What the functions of one image share.
@@ -121,6 +123,7 @@ impl<'m, 'c> Shared<'m, 'c> {
             pool: RefCell::new(pool),
             largest_push: Cell::new(0),
             most_pointers: Cell::new(0),
+            blocks: Cell::new(0),
         }
     }
 
@@ -213,22 +216,22 @@ impl<'m, 'c> Program<'m, 'c> {
         for (source, function) in (0..).map_while(waiting) {
             self.define(source, function)?;
         }
-        let features = self.writer.features();
-        let (module, substitutes) = match self.shared.dialect {
+        let finished = match self.shared.dialect {
             Dialect::OpenCl { is_worth_vectors } => {
                 if !is_worth_vectors {
                     self.writer.discourage_vectors(entry);
                 }
-                (self.writer.finish(entry, name), Vec::new())
+                self.writer.finish(entry, name)
             }
             Dialect::Vulkan { may_share, .. } => self.writer.finish_shader(entry, may_share),
         };
+        self.shared.blocks.update(|it| it + finished.blocks);
         Ok(Image {
-            module,
-            features,
+            module: finished.module,
+            features: finished.features,
             set: self.links.set.map(Into::into),
             uses: self.links.uses.into_inner().into_iter().collect(),
-            substitutes,
+            substitutes: finished.substitutes,
             holes: match self.shared.dialect {
                 Dialect::OpenCl { .. } => Vec::new(),
                 Dialect::Vulkan { holes, .. } => holes.to_vec(),

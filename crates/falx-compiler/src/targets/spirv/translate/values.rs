@@ -36,19 +36,9 @@ impl<'c> Program<'_, 'c> {
 
     /// Which scalars of its first operand an `extractvalue` or an `insertvalue` is about.
     fn member_range(&self, instruction: Value<'c>) -> Result<Range<usize>> {
-        let (mut ty, mut start) = (instruction.operand(0).ty(), 0);
-        for index in instruction.member_path() {
-            let member = |index| {
-                self.module
-                    .member(ty, index as usize)
-                    .expect("the IR is valid")
-                    .0
-            };
-            for earlier in 0..index {
-                start += self.layout(member(earlier))?.len();
-            }
-            ty = member(index);
-        }
+        let (earlier, ty) = self.module.up_to_member(instruction);
+        let counts = earlier.into_iter().map(|it| Ok(self.layout(it)?.len()));
+        let start = counts.sum::<Result<usize>>()?;
         Ok(start..start + self.layout(ty)?.len())
     }
 }

@@ -16,6 +16,7 @@ mod shader;
 use std::cell::{RefCell, RefMut};
 
 use falx_image::spirv::Features;
+use falx_image::vulkan::Substitute;
 use rspirv::binary::Assemble;
 use rspirv::dr::{self, Builder, Operand};
 use rspirv::spirv::{self, Capability, Op, StorageClass, Word};
@@ -85,6 +86,26 @@ impl Scalar {
 impl From<Scalar> for Operand {
     fn from(scalar: Scalar) -> Self {
         Self::IdRef(scalar.id)
+    }
+}
+
+/// A module that has been written.
+pub struct Finished {
+    pub module: Vec<u8>,
+    pub features: Features,
+    pub substitutes: Vec<Substitute>,
+    /// How many blocks it has.
+    pub blocks: usize,
+}
+
+impl Finished {
+    fn new(module: &dr::Module, words: Vec<u32>, features: Features) -> Self {
+        Self {
+            module: words.into_iter().flat_map(u32::to_le_bytes).collect(),
+            features,
+            substitutes: Vec::new(),
+            blocks: module.functions.iter().map(|it| it.blocks.len()).sum(),
+        }
     }
 }
 
@@ -177,7 +198,8 @@ impl Writer {
     }
 
     /// The finished module, with `kernel` as its entry point.
-    pub fn finish(self, kernel: &Function, name: &str) -> Vec<u8> {
+    pub fn finish(self, kernel: &Function, name: &str) -> Finished {
+        let features = self.features();
         let State {
             mut builder,
             inputs,
@@ -186,12 +208,8 @@ impl Writer {
         let inputs = Vec::from_iter(inputs.into_iter().map(|(_, variable)| variable));
         builder.entry_point(spirv::ExecutionModel::Kernel, kernel.id, name, inputs);
         builder.execution_mode(kernel.id, spirv::ExecutionMode::ContractionOff, []);
-        builder
-            .module()
-            .assemble()
-            .into_iter()
-            .flat_map(u32::to_le_bytes)
-            .collect()
+        let module = builder.module();
+        Finished::new(&module, module.assemble(), features)
     }
 
     fn builder(&self) -> RefMut<'_, Builder> {

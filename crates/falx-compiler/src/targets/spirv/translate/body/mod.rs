@@ -12,6 +12,7 @@ use super::{Program, unsupported};
 use crate::analysis::flow::in_order_from;
 use crate::analysis::liveness::handed_over;
 use crate::llvm::{Block, Opcode, Result, Value};
+use crate::targets::spirv::variables;
 use crate::targets::spirv::writer::{Array, BOOL, Function, Label, Scalar, Slot, Writer};
 
 pub struct Body<'p, 'c> {
@@ -33,8 +34,8 @@ pub struct Body<'p, 'c> {
     /// For a shader, the variables that are only loaded and stored whole.
     pub scalars: RefCell<FxHashMap<Value<'c>, Slot>>,
     /// In a shader that puts off its failures, the one block through which a work-item that has ended goes to each
-    /// ending. Mesa would nest the rest of a function inside the test before each return, which soon is too deep for
-    /// lavapipe.
+    /// ending. Mesa would nest the rest of a function inside the test before each return, and lavapipe has to interpret
+    /// a shader that is too deep.
     exits: RefCell<IndexMap<Option<Label>, Label>>,
     pub recursion: Option<Recursion<'c>>,
     /// Where a work-item goes when it ends, if it cannot simply return.
@@ -77,16 +78,16 @@ impl<'p, 'c> Body<'p, 'c> {
 
     /// Sets the parameters of a function that is not in a cycle, and makes its variables.
     pub fn start(&self, source: Value<'c>, arguments: &[Scalar]) -> Result<()> {
-        for variable in variables(source) {
+        for variable in variables::all(source) {
             if self.w.is_shader() && is_scalar(variable) {
                 let slot = self.w.slot(&self.program.kinds(variable.allocated_type())?);
                 self.scalars.borrow_mut().insert(variable, slot);
                 continue;
             }
-            let (size, alignment) = self.extent(variable)?;
+            let size = variables::size(self.program.module, variable)?;
             let address = match self.w.is_shader() {
                 true => self.reserve_array(variable, size),
-                false => self.w.reserve(size, alignment),
+                false => self.w.reserve(size, variable.alignment().into()),
             };
             self.define(variable, vec![address]);
         }
@@ -101,16 +102,6 @@ impl<'p, 'c> Body<'p, 'c> {
             arguments = rest;
         }
         Ok(())
-    }
-
-    /// The size and the alignment of an `alloca`.
-    pub fn extent(&self, variable: Value<'c>) -> Result<(u64, u64)> {
-        let count = (variable.operand(0).as_int())
-            .ok_or_else(|| unsupported("a variable of unknown size"))?;
-        Ok((
-            count * self.program.module.size_of(variable.allocated_type()),
-            variable.alignment().into(),
-        ))
     }
 
     /// Keeps a value in a variable from now on.
@@ -357,14 +348,6 @@ impl<'p, 'c> Body<'p, 'c> {
         }
         Ok(())
     }
-}
-
-/// The `alloca`s of a function.
-fn variables(function: Value<'_>) -> impl Iterator<Item = Value<'_>> {
-    function
-        .instructions()
-        .into_iter()
-        .filter(|it| it.is(Opcode::LLVMAlloca))
 }
 
 /// Whether an `alloca` is only loaded and stored whole.

@@ -11,12 +11,13 @@
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
-use super::{Body, variables};
+use super::Body;
 use crate::analysis::flow::Flow;
 use crate::analysis::liveness;
 use crate::library::GIVE_WAY;
 use crate::llvm::{Block, Result, Value};
 use crate::targets::spirv::intrinsics::STACK_ALIGNMENT as ALIGNMENT;
+use crate::targets::spirv::variables::{Frame, Place};
 use crate::targets::spirv::writer::{Access, INT, Kind, Label, Scalar, Slot, WORD, Writer};
 
 /// The size of the number of a place.
@@ -28,8 +29,7 @@ pub struct Recursion<'c> {
     members: IndexMap<Value<'c>, Member>,
     /// The calls within the cycle, each with the values that outlive it.
     calls: IndexMap<Value<'c>, Vec<Value<'c>>>,
-    /// How far below the top each variable's room starts, and its alignment.
-    variables: FxHashMap<Value<'c>, (u64, u64)>,
+    variables: FxHashMap<Value<'c>, Place>,
     /// The headers of the loops around those calls, each with the label of what goes there by the switch.
     headers: IndexMap<Block<'c>, Label>,
     /// [`DONE`], the start of each member, the end of each call, and each of `headers`.
@@ -52,18 +52,13 @@ impl<'c> Recursion<'c> {
             (IndexMap::new(), IndexMap::new(), FxHashMap::default());
         let mut headers = IndexMap::new();
         for &function in cycle {
-            let mut size = 0;
-            for variable in variables(function) {
-                let (len, alignment) = body.extent(variable)?;
-                size = (size + len).next_multiple_of(alignment.min(ALIGNMENT))
-                    + alignment.saturating_sub(ALIGNMENT);
-                places.insert(variable, (size, alignment));
-            }
+            let frame = Frame::of(program.module, function)?;
+            places.extend(frame.places);
             let results = w.slot(&program.kinds(function.value_type().result())?);
             members.insert(
                 function,
                 Member {
-                    frame_size: size.next_multiple_of(ALIGNMENT),
+                    frame_size: frame.size,
                     results,
                 },
             );
@@ -112,13 +107,9 @@ impl<'c> Recursion<'c> {
     }
 
     pub fn address_of(&self, w: &Writer, variable: Value<'c>) -> Scalar {
-        match self.variables[&variable] {
-            (depth, ..=ALIGNMENT) => w.offset(self.top(w), depth.wrapping_neg()),
-            (depth, alignment) => {
-                let last = w.offset(self.top(w), (alignment - ALIGNMENT).wrapping_sub(depth));
-                w.mask_address(last, w.constant(WORD, alignment.wrapping_neg()))
-            }
-        }
+        let Place { offset, mask } = self.variables[&variable];
+        let address = w.offset(self.top(w), offset);
+        mask.map_or(address, |it| w.mask_address(address, w.constant(WORD, it)))
     }
 
     /// Writes the whole cycle. `number` says which member is called, and its parameters are set.

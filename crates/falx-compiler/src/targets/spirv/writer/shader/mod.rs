@@ -29,7 +29,8 @@ use rustc_hash::FxHashMap;
 pub use self::memory::{Array, Reach};
 use self::soft::Routine;
 pub use self::standard::Estimate;
-use super::{Function, INT, Kind, Scalar, WORD, Writer};
+use self::structure::depth;
+use super::{Finished, Function, INT, Kind, Scalar, WORD, Writer};
 use crate::llvm::Ordering::{self, *};
 
 /// What only this dialect has to remember.
@@ -136,7 +137,7 @@ impl Writer {
     }
 
     /// The finished module, with `kernel` as its entry point. If it `may_share`, other functions may move into that.
-    pub fn finish_shader(self, kernel: &Function, may_share: bool) -> (Vec<u8>, Vec<Substitute>) {
+    pub fn finish_shader(self, kernel: &Function, may_share: bool) -> Finished {
         self.structure_all(may_share.then_some(kernel.id));
         // These are in hot code, which is best left to be inlined.
         self.write_routines();
@@ -144,6 +145,7 @@ impl Writer {
         let (vector, one) = (self.vector(3), self.constant(INT, 1).id);
         let size = [self.setting(Setting::Threads).id, one, one];
         let substitutes = std::mem::take(&mut self.shader().substitutes);
+        let features = self.features();
         let mut builder = self.0.into_inner().builder;
         let size = builder.spec_constant_composite(vector, size);
         builder.decorate(size, Decoration::BuiltIn, [BuiltIn::WorkgroupSize.into()]);
@@ -169,8 +171,14 @@ impl Writer {
             );
             instruction.assemble_into(&mut words);
         }
-        let bytes = words.into_iter().flat_map(u32::to_le_bytes);
-        (bytes.collect(), found)
+        let instead =
+            |id| Vec::from_iter(substitutes.get(&id).into_iter().flatten().map(|it| it.0));
+        let depth = depth::of(&module, kernel.id, &instead);
+        let features = features | Features::DEEP_NESTING.when(depth > depth::SHALLOW);
+        Finished {
+            substitutes: found,
+            ..Finished::new(&module, words, features)
+        }
     }
 
     fn global(&self, which: Global, declare: impl FnOnce() -> Word) -> Word {

@@ -2,8 +2,9 @@
 //!
 //! `sharing` merges some functions, and `hubs` gives each loop one way in. Then `plan` arranges the blocks, `stretches`
 //! cuts up long rows of them, and `nest` writes them out. Some branches then share a part of their way, so a value may
-//! no longer dominate its uses. Such a value goes through a variable.
+//! no longer dominate its uses. Such a value goes through a variable. `depth` measures the finished shader.
 
+pub mod depth;
 mod graph;
 mod hubs;
 mod nest;

@@ -243,10 +243,12 @@ impl<'a> Nest<'a> {
         }
     }
 
-    /// The furthest construct that one branch can leave on the way out of `wanted`.
+    /// The furthest construct that one branch can leave on the way out of `wanted`. No branch skips the end of a
+    /// stretch, which Mesa would then drop.
     fn first_hop(&self, wanted: usize) -> usize {
-        match self.constructs.iter().rposition(|it| it.is_loop) {
-            Some(innermost) if wanted <= innermost => innermost,
+        let is_stop = |it: &Construct| it.is_loop || it.goal == Some(Goal::Stretch);
+        match self.constructs.iter().rposition(is_stop) {
+            Some(stop) if wanted <= stop && self.constructs[stop].is_loop => stop,
             _ => self.constructs.len() - 1,
         }
     }

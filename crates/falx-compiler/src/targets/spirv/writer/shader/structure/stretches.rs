@@ -1,6 +1,6 @@
 //! Keeping down the number of branches that leave one construct.
 //!
-//! Mesa nests all that follows such a branch inside its test, and lavapipe ignores tests that are nested over 80 deep.
+//! Each adds to the shader's [depth](super::depth), and lavapipe has to interpret a shader that is too deep.
 //! So a long row of them is cut into *stretches*. Each is a scope of its own, which one test then leaves for them all.
 
 use std::mem::take;
