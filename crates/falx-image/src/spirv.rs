@@ -35,7 +35,7 @@ impl Features {
     pub const ATOMIC64: Self = Self(128);
     /// Vulkan's `shaderSharedInt64Atomics`.
     pub const LOCAL_ATOMIC64: Self = Self(256);
-    /// Tests that a driver may nest over 80 deep. lavapipe ignores those, and every other driver is taken to keep them.
+    /// Branches that a driver may nest over 80 deep. lavapipe ignores those, and every other driver is taken to keep them.
     pub const DEEP_NESTING: Self = Self(512);
 
     /// These if `condition` holds, and else none.

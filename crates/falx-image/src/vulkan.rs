@@ -187,7 +187,7 @@ impl Floats {
 /// If the device `reconverges`, with `VK_KHR_shader_maximal_reconvergence`, a module that uses its sub-groups asks for
 /// that. Any other device is trusted to bring a sub-group together where the ways of a branch meet.
 ///
-/// If its `features` lack [`Features::DEEP_NESTING`], it may not unroll loops, since Mesa nests each round in the last.
+/// If the device's `features` lack [`Features::DEEP_NESTING`], no loop is unrolled, since Mesa nests each round in the last.
 pub fn fit(
     image: &Image,
     arithmetic: Arithmetic,

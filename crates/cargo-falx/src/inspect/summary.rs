@@ -4,6 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use falx_image::catalog::{Images, Needs, Obstacle, ObstacleKind, Source};
 use falx_image::image::{Code, Grouping, Host, Image, Lanes, Level};
+use falx_image::spirv::{Features, Form};
 
 /// A kernel's name and place.
 pub struct Title<'a>(pub &'a Images);
@@ -49,10 +50,24 @@ fn describe_image(image: &Image, f: &mut Formatter<'_>) -> fmt::Result {
         Ok(Code::Ptx(ptx)) => writeln!(f, "{} bytes of PTX, {}", ptx.text.len(), list(ptx.needs)),
         Ok(Code::Spirv(spirv)) => {
             let size: usize = spirv.images().map(|it| it.module.len()).sum();
-            let needs = spirv.0.last().map(|it| it.needs).unwrap_or_default();
-            writeln!(f, "{size} bytes of SPIR-V, {}", list(needs))?;
-            let mut interpreted = spirv.0.iter().take(1).flat_map(|it| &it.interpreted);
-            interpreted.try_for_each(|name| writeln!(f, "        interprets {name}"))
+            let is_deep = |it: &&Form| it.images[0].features.contains(Features::DEEP_NESTING);
+            let deep = spirv.0.first().filter(is_deep);
+            let needs = deep.or(spirv.0.last()).map(|it| it.needs);
+            writeln!(
+                f,
+                "{size} bytes of SPIR-V, {}",
+                list(needs.unwrap_or_default())
+            )?;
+            for name in spirv.0.iter().take(1).flat_map(|it| &it.interpreted) {
+                writeln!(f, "        interprets {name}")?;
+            }
+            let there = match spirv.0.iter().all(|it| is_deep(&it)) {
+                true => "which refuses it",
+                false => "which interprets all of it",
+            };
+            deep.map_or(Ok(()), |_| {
+                writeln!(f, "        nests too deep for lavapipe, {there}")
+            })
         }
         Ok(Code::Host(host)) => describe_host(host, f),
         Err(reason) if image.backend == "cpu" => writeln!(f, "runs as a closure: {reason}"),

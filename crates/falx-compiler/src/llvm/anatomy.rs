@@ -80,7 +80,9 @@ impl<'c> Module<'c> {
                 _ if depth == 0 => {}
                 Form::Array(element, _) | Form::Vector(element, _) => ty = element,
                 _ => {
-                    let field = index.as_int().and_then(|it| self.member(ty, it as usize));
+                    // All the lanes of a vector name the same field.
+                    let index = index.as_int().or_else(|| index.member(0)?.as_int());
+                    let field = index.and_then(|it| self.member(ty, it as usize));
                     let (field, offset) = field.expect("a struct's index is a constant");
                     ty = field;
                     return Term::Offset(offset);

@@ -322,21 +322,40 @@ fn a_shader_disguises_a_clamped_index_into_its_own_array() {
     assert_eq!(disguises("%clamped"), disguises("%id") + 1);
 }
 
+/// Whether each Vulkan shader of a [`kernel`] may nest too deep for lavapipe.
+fn are_deep(body: &str) -> Vec<bool> {
+    with_module(&kernel("", body), |module| {
+        let forms = vulkan::forms(module, Needs::default(), Signature::SINGLE_TASK, u64::MAX);
+        let images = forms.unwrap().into_iter().flat_map(|it| it.images);
+        Vec::from_iter(images.map(|it| it.features.contains(Features::DEEP_NESTING)))
+    })
+}
+
+#[test]
+fn a_long_row_of_exits_from_a_loop_does_not_nest_deep() {
+    let exit = |it| {
+        format!(
+            "row{it}: %stop{it} = load volatile i1, ptr %from br i1 %stop{it}, label %end, label %row{}\n",
+            it + 1
+        )
+    };
+    let body = format!(
+        "%from = load ptr, ptr %arguments br label %row0 {} row200: br label %row0 end: ret void",
+        String::from_iter((0..200).map(exit))
+    );
+    assert_eq!(are_deep(&body), [false]);
+}
+
 #[test]
 fn a_shader_that_may_nest_too_deep_is_followed_by_one_that_does_not() {
-    let are_deep = |arms: usize| {
+    let switch = |arms: usize| {
         let cases = String::from_iter((0..arms).map(|it| format!("i64 {it}, label %arm{it} ")));
         let arm = |it| format!("arm{it}: store volatile i32 {it}, ptr %to br label %end\n");
-        let body = format!(
+        format!(
             "%to = load ptr, ptr %arguments switch i64 %id, label %end [{cases}] {} end: ret void",
             String::from_iter((0..arms).map(arm))
-        );
-        with_module(&kernel("", &body), |module| {
-            let forms = vulkan::forms(module, Needs::default(), Signature::SINGLE_TASK, u64::MAX);
-            let images = forms.unwrap().into_iter().flat_map(|it| it.images);
-            Vec::from_iter(images.map(|it| it.features.contains(Features::DEEP_NESTING)))
-        })
+        )
     };
-    assert_eq!(are_deep(60), [false]);
-    assert_eq!(are_deep(80), [true, false]);
+    assert_eq!(are_deep(&switch(60)), [false]);
+    assert_eq!(are_deep(&switch(80)), [true, false]);
 }

@@ -113,11 +113,12 @@ pub(super) fn forms(
     for (extent, most) in extents {
         let (form, cost) = attempt(extent)?;
         if cost <= most {
-            let is_deep = form.images[0].features.contains(Features::DEEP_NESTING);
+            let is_deep = |it: &Form| it.images[0].features.contains(Features::DEEP_NESTING);
             let mut forms = vec![form];
-            if is_deep && extent != Extent::Nothing {
+            if is_deep(&forms[0]) && extent != Extent::Nothing {
                 // A kernel that cannot be interpreted still runs on the devices that take the first.
-                forms.extend(attempt(Extent::Nothing).map(|it| it.0));
+                let second = attempt(Extent::Nothing).ok().map(|it| it.0);
+                forms.extend(second.filter(|it| !is_deep(it)));
             }
             return Ok(forms);
         }

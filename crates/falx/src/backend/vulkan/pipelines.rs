@@ -32,7 +32,7 @@ const LACKS: [(Features, &str); 4] = [
     (Features::LOCAL_ATOMIC64, "64-bit atomics in local memory"),
     (
         Features::DEEP_NESTING,
-        "branches that are nested as deep as this kernel's",
+        "support for branches that nest this deep",
     ),
 ];
 

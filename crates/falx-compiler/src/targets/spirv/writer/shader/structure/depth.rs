@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::graph::targets;
 
-/// lavapipe's limit is 80, and Mesa expands a few instructions into tests of its own.
+/// The greatest depth that is safe. lavapipe's limit is 80, and Mesa expands a few instructions into tests of its own.
 pub const SHALLOW: usize = 74;
 
 /// The depth of the function `kernel`. `substitutes` gives the functions that may compute a result instead.
