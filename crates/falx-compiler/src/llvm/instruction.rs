@@ -100,6 +100,7 @@ impl<'c> Value<'c> {
 
     /// The values that a switch tests for, with where each leads.
     pub fn cases(self) -> Vec<(Self, Block<'c>)> {
+        assert!(self.is(Opcode::LLVMSwitch), "only a switch has cases");
         let value = |index: u32| Self::new(llvm!(LLVMGetSwitchCaseValue(self.0, index)));
         (1..)
             .zip(self.block().successors().into_iter().skip(1))

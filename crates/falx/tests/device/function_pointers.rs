@@ -85,6 +85,15 @@ fn sets_call_each_other_and_themselves_with_the_hosts_rounding() {
 }
 
 #[test]
+fn a_call_may_have_only_one_function_to_choose_from() -> Result<()> {
+    let halve = FnPtr::<dyn Fn(i16, u8) -> i16>::new(|x, by| x >> by);
+    let x = Buffer::from_vec(vec![2, 4]);
+    (queue().with(FunctionPointers)).parallel_for(2, x.write(), move |_, x| *x = halve(*x, 1))?;
+    assert_eq!(x.to_vec()?, [1, 2]);
+    Ok(())
+}
+
+#[test]
 fn a_method_can_panic_or_run_out_of_stack() {
     let Some(q) = compiled_queue() else { return };
     let only = |term| values(&q, 8 << 10, &[Object::new(term)]);

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Body, Program};
 use crate::legalize::constants::Pool;
-use crate::llvm::{Block, Module, Result, Value};
+use crate::llvm::{Block, Module, Opcode, Result, Value};
 use crate::passes::tables::{self, set_of};
 use crate::targets::spirv::writer::{Function, Kind, Scalar, WORD};
 
@@ -48,7 +48,10 @@ impl<'m> Links<'m> {
 
 impl<'c> Table<'c> {
     pub fn all(module: &Module<'c>, pool: &mut Pool<'c>) -> Vec<Self> {
-        let numbered = tables::all(module).into_iter().enumerate();
+        let mut all = tables::all(module);
+        // LLVM makes a branch of a switch that has one case left. That table is translated like any other function.
+        all.retain(|it| it.blocks()[0].terminator().is(Opcode::LLVMSwitch));
+        let numbered = all.into_iter().enumerate();
         Vec::from_iter(numbered.map(|(number, source)| Self::new(number, source, pool)))
     }
 
