@@ -192,6 +192,8 @@ pub struct Watch {
     /// The positions that have been run, and the nanoseconds that they took their threads.
     done: AtomicUsize,
     busy: AtomicU64,
+    /// How many reports have found that the site's code might be worth loading.
+    pleas: AtomicUsize,
     has_stopped: AtomicBool,
 }
 
@@ -213,6 +215,7 @@ impl Watch {
             start: Instant::now(),
             done: AtomicUsize::new(0),
             busy: AtomicU64::new(0),
+            pleas: AtomicUsize::new(0),
             has_stopped: AtomicBool::new(false),
         };
         Self {
@@ -301,7 +304,10 @@ impl Watch {
         if self.gpu().is_some() {
             self.has_stopped.store(true, Relaxed);
         } else if now - self.start > SURE_ENOUGH_TO_START {
-            self.site.load_for(self.lost + on_host - away);
+            // Each thread may seem slow once, only because it was interrupted.
+            if self.pleas.fetch_add(1, Relaxed) >= self.threads as usize {
+                self.site.load_for(self.lost + on_host - away);
+            }
         }
     }
 
