@@ -11,11 +11,10 @@ use crate::llvm::{Block, Module, Opcode, Value};
 const BUDGET: usize = 28;
 
 pub fn switches(module: &Module<'_>) {
-    for switch in module
-        .instructions()
-        .into_iter()
-        .filter(|it| it.is(Opcode::LLVMSwitch))
-    {
+    // Flattening deletes calls, so the switches are found before it starts.
+    let mut all = module.instructions();
+    all.retain(|it| it.is(Opcode::LLVMSwitch));
+    for switch in all {
         if let Some(shape) = Shape::of(switch) {
             shape.flatten(module, switch);
         }
