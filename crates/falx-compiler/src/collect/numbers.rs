@@ -29,15 +29,19 @@ impl Numbers {
         source.line = self.line(source.line);
     }
 
-    /// Gives its line to each directive `.loc FILE LINE COLUMN`, which profilers read.
+    /// Gives its line to each directive `.loc FILE LINE COLUMN`, which profilers read. LLVM 23 may end one with
+    /// `inlined_at FILE LINE COLUMN`, which has to repeat an earlier one.
     pub fn restore_in_ptx(&self, ptx: &mut Ptx) {
-        const DIRECTIVE: &str = "\t.loc\t";
         let old = std::mem::take(&mut ptx.text);
         let (mut copied, mut holes) = (0, ptx.holes.iter_mut().peekable());
-        let numbers = memmem::find_iter(old.as_bytes(), DIRECTIVE).filter_map(|at| {
-            let (file, rest) = old[at + DIRECTIVE.len()..].split_once(' ')?;
+        let ends =
+            |word: &'static str| memmem::find_iter(old.as_bytes(), word).map(|at| at + word.len());
+        let mut places = Vec::from_iter(ends("\t.loc\t").chain(ends(", inlined_at ")));
+        places.sort();
+        let numbers = places.into_iter().filter_map(|at| {
+            let (file, rest) = old[at..].split_once(' ')?;
             let (number, _) = rest.split_once(' ')?;
-            let start = at + DIRECTIVE.len() + file.len() + 1;
+            let start = at + file.len() + 1;
             Some((start..start + number.len(), number.parse().ok()))
         });
         for (bytes, number) in numbers.chain([(old.len()..old.len(), None)]) {
@@ -64,7 +68,7 @@ mod tests {
 
     #[test]
     fn holes_move_with_the_text_when_lines_are_restored() {
-        let text = "\t.loc\t1 2 0\n\tmov %r1, A;\n\t.loc\t3 0 0\n\t.loc\t3 1 0\n\tmov %r2, B;\n";
+        let text = "\t.loc\t1 2 0\n\tmov %r1, A;\n\t.loc\t3 0 0\n\t.loc\t3 1 0, inlined_at 1 2 0\n\tmov %r2, B;\n";
         let hole = |name| Hole {
             bytes: text.find(name).map(|at| at..at + 1).unwrap(),
             input: Input::Range(0),
@@ -82,7 +86,7 @@ mod tests {
         numbers.restore_in_ptx(&mut ptx);
         assert_eq!(
             ptx.filled(|_| Some(7)),
-            "\t.loc\t1 1234 0\n\tmov %r1, 0x7;\n\t.loc\t3 0 0\n\t.loc\t3 40 0\n\tmov %r2, 0x7;\n"
+            "\t.loc\t1 1234 0\n\tmov %r1, 0x7;\n\t.loc\t3 0 0\n\t.loc\t3 40 0, inlined_at 1 1234 0\n\tmov %r2, 0x7;\n"
         );
     }
 }
