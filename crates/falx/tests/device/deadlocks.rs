@@ -7,6 +7,7 @@ use std::{mem, thread};
 use falx::{Buffer, DeviceKind, ErrorKind, Queue, Result};
 
 use crate::callbacks::{PATIENCE, call_when_woken};
+use crate::children::run_in_child;
 use crate::ordering::append;
 use crate::support::{assert_fails, is_compiled, queue, queue_if};
 
@@ -179,7 +180,7 @@ fn a_closure_kernel_cannot_wait_for_itself() -> Result<()> {
 }
 
 #[test]
-fn host_tasks_nest_deeply() -> Result<()> {
+fn host_tasks_nest_deeply() {
     fn nest(q: Queue, depth: usize) -> Result<()> {
         if depth == 0 {
             return Ok(());
@@ -188,7 +189,8 @@ fn host_tasks_nest_deeply() -> Result<()> {
         let task = q.host_task((), move |()| nest(inner, depth - 1).unwrap())?;
         task.wait()
     }
-    in_time(|| nest(queue(), 1100))
+    // Each level needs one more thread, which can take a third of a second while other tests keep the process busy.
+    run_in_child("alone", |_| (), || nest(queue(), 1100));
 }
 
 #[test]
