@@ -190,7 +190,7 @@ fn host_tasks_nest_deeply() {
         task.wait()
     }
     // Each level needs one more thread, which can take a third of a second while other tests keep the process busy.
-    run_in_child("alone", |_| (), || nest(queue(), 1100));
+    run_in_child("alone", |_| (), || in_time(|| nest(queue(), 1100)));
 }
 
 #[test]
